@@ -1,0 +1,16 @@
+"""Find a laser beam's two ends. With no data.path it trains on rendered frames."""
+
+from laser_jax import defaults
+
+
+def get_config():
+    config = defaults.detection()
+    config.model.name = "unet"
+    config.model.stride = 8
+    config.model.widths = (24, 32, 48)
+
+    config.num_steps = 4000
+    config.batch_size = 16
+    config.optimizer.learning_rate = 0.03
+    config.optimizer.clip_norm = 2.0
+    return config

@@ -1,0 +1,21 @@
+"""Find a laser dot. With no data.path it trains on rendered frames."""
+
+from laser_jax import defaults
+
+
+def get_config():
+    config = defaults.detection()
+    config.target = "spot"
+    config.model.name = "unet"
+    config.model.stride = 4
+    config.model.widths = (24, 32, 48)
+
+    config.data.window = 128
+    config.augment.light = 0.4
+    config.augment.zoom = 1.4
+
+    config.num_steps = 2000
+    config.batch_size = 16
+    config.optimizer.learning_rate = 0.03
+    config.optimizer.clip_norm = 2.0
+    return config

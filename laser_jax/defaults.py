@@ -1,0 +1,101 @@
+"""The settings that configs share. A file in `configs/` starts from one of these and states what differs."""
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+# A run may resume with other values for these. Any other change makes it a different run.
+FREE_ON_RESUME = frozenset(
+    {
+        "num_steps",
+        "log_every",
+        "eval_every",
+        "checkpoint_every",
+        "checkpoint_gap_s",
+        "keep_checkpoints",
+        "steps_per_call",
+        "profile",
+        "distributed",
+        "data.on_device",
+        "data.encoding",
+    }
+)
+# These say where files lie. A resumed run compares the files' content instead.
+LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds", "init"})
+
+
+def detection() -> ConfigDict:
+    config = _common("detect")
+    config.target = "beam"  # Or "spot".
+    config.method = "heatmaps"  # Or "regression", the original detector's.
+    config.threshold = 0.5
+    config.data.crop = placeholder(tuple)  # x, y, width, height
+    config.data.window = 256  # The side of the squares that training cuts from frames.
+    config.data.rendered = 0.0  # Frames with a rendered target to add, for each real frame.
+    config.data.backgrounds = placeholder(str)  # A folder or video of target-free frames to render on.
+    config.augment = ConfigDict()
+    config.augment.flips = "auto"  # "all", "half_turn" or "none". "auto" mirrors only if beams lean both ways.
+    config.augment.light = 0.3  # How far exposure, contrast and haze vary.
+    config.augment.zoom = 1.0  # The largest factor by which a window is enlarged or shrunk.
+    return config
+
+
+def restoration() -> ConfigDict:
+    config = _common("restore")
+    config.loss = "mse"  # Or "l1", or Caffe's "euclidean".
+    config.data.scale = placeholder(int)  # Unset: 3 for clean images with no other degradation, otherwise 1.
+    config.data.noise = 0.0  # Gaussian noise added to clean images, in levels out of 255.
+    config.data.jpeg = 0  # The JPEG quality that clean images are compressed to. 0 is none.
+    config.data.channels = "auto"  # "luma" or "rgb". "auto" is luma for grey images and plain super-resolution.
+    config.data.label_channel = "same"  # "red" trains against the labels' first channel, as the MATLAB scripts did.
+    config.data.peak = placeholder(float)  # The value of white. Unset: 255, 4095 or 65535, by the training set.
+    config.data.window = 48  # The side of an input patch.
+    config.data.order = "shuffled"  # "file" reads .h5 patches in their stored order.
+    config.data.hold_out = True  # Whether to hold out validation data where there is none.
+    config.data.h5_order = "matlab"  # "python" for .h5 files whose patches are not transposed.
+    config.augment = ConfigDict()
+    config.augment.flips = "auto"  # "all" or "none". "auto" flips clean images only, as a mapping may have a direction.
+    config.augment.zooms = (1.0, 0.8, 0.6)  # The sizes at which a small set of clean images is used.
+    return config
+
+
+def _common(task: str) -> ConfigDict:
+    config = ConfigDict()
+    config.task = task
+    config.seed = 0
+    config.num_steps = 1000
+    config.batch_size = 16
+    config.init = ""  # A model to start from: anything that --model takes.
+    config.dtype = "auto"  # bfloat16 on accelerators that have it, otherwise float32.
+    config.log_every = 50
+    config.eval_every = 2000
+    config.checkpoint_every = 500
+    config.checkpoint_gap_s = 5.0  # A periodic checkpoint is skipped if the last is younger than this.
+    config.keep_checkpoints = 3
+    config.steps_per_call = 0  # Steps in one dispatch. 0 is 1 on a CPU and 10 on an accelerator.
+    config.profile = False
+    config.distributed = False
+    config.model = ConfigDict()
+
+    config.data = ConfigDict()
+    config.data.path = placeholder(str)
+    config.data.eval_path = placeholder(str)
+    config.data.encoding = "utf-8"
+    config.data.on_device = False
+    config.data.pool_mb = 512.0  # Memory for decoded images.
+
+    config.optimizer = ConfigDict()
+    config.optimizer.name = "sgd"
+    config.optimizer.learning_rate = 0.01
+    config.optimizer.momentum = 0.9
+    config.optimizer.nesterov = True
+    config.optimizer.weight_decay = 1e-4
+    config.optimizer.clip_norm = 0.0
+    config.optimizer.schedule = "cosine"
+    config.optimizer.warmup_steps = 100
+    config.optimizer.gamma = 0.1  # This and the next three shape Caffe's schedules.
+    config.optimizer.power = 1.0
+    config.optimizer.stepsize = 1000
+    config.optimizer.stepvalues = ()
+    config.optimizer.lr_mult = ConfigDict()  # For "caffe_sgd": a layer's name to (weights, biases).
+    config.optimizer.decay_mult = ConfigDict()
+    return config

@@ -1,0 +1,1 @@
+"""Finding a laser beam or spot in a frame."""

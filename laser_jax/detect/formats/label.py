@@ -1,0 +1,106 @@
+"""What every reader gives: one image's targets as its file states them, and the parsing that readers share."""
+
+import dataclasses
+import math
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Literal
+
+import numpy as np
+
+from laser_jax.detect.geometry import POINT_COUNTS, Points
+from laser_jax.media import files
+from laser_jax.messages import UserError
+
+# How a format's numbers become pixels: as they are, less half a pixel, times the image's size, or both.
+Units = Literal["pixels", "corner pixels", "fractions", "corner fractions"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Label:
+    image: Path
+    targets: list[Points] | None  # Empty where the frame is labelled as having none. None where it can't be used.
+    where: str = ""  # The file and line, for messages.
+    units: Units = "pixels"
+    video_frame: int | None = None  # Set where `image` is a video.
+    stated_size: tuple[int, int] | None = None
+    unusable: str = "no label"  # Why `targets` is None.
+    no_file: bool = False  # Whether "no target" is only implied by a missing file.
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """What a reader must be told."""
+
+    target: str
+    encoding: str = "utf-8"
+
+    @property
+    def count(self) -> int:
+        return POINT_COUNTS[self.target]
+
+    def wrong_target(self, where: str, found: str) -> UserError:
+        other = "detect_spot.py" if self.target == "beam" else "detect.py"
+        return UserError(f"{where} holds {found}, but a {self.target} is wanted. Mend it, or use configs/{other}.")
+
+
+def number(text: object, where: str) -> float:
+    try:
+        value = float(str(text).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise UserError(f"{where}: {str(text)[:40]!r} is not a number. Mend the label.")
+    return value
+
+
+def number_lines(path: Path, encoding: str) -> list[tuple[str, list[float]]]:
+    """Each line's place and numbers. A comma separates them, unless blanks or semicolons already do."""
+    rows = []
+    lines = files.read_text(path, encoding).splitlines()
+    for index, line in enumerate(lines, 1):
+        words = re.split(r",?[\s;]+,?\s*", line.strip(" \t,;\N{NO-BREAK SPACE}"))
+        one_a_line = len(lines) > 2 and words[0].count(",") == 1 and "." not in words[0]
+        if len(words) == 1 and not one_a_line:
+            words = words[0].split(",")
+        if words != [""]:
+            where = f"{path}, line {index}"
+            rows.append((where, [number(word, where) for word in words]))
+    if len(rows) > 1 and all(len(values) == 1 for _, values in rows):
+        return [(str(path), [values[0] for _, values in rows])]
+    return rows
+
+
+def as_points(values: list[float]) -> Points:
+    return np.array(values, float).reshape(-1, 2)
+
+
+class ImageFinder:
+    """Finds the files that labels name, though the names were written on another machine."""
+
+    def __init__(self, folder: Path, suffixes: set[str]) -> None:
+        self.folder = folder
+        self.paths = files.listing(folder, suffixes, deep=True)
+        self._by_ending: dict[tuple[str, ...], list[Path]] = {}
+        self._by_name = {path.relative_to(folder).parts: path for path in self.paths}
+        for parts, path in self._by_name.items():
+            lower = tuple(part.casefold() for part in (folder.resolve().name, *parts))
+            for start in range(len(lower)):
+                self._by_ending.setdefault(lower[start:], []).append(path)
+
+    def find(self, name: str, where: str) -> Path:
+        """The file at that path from the folder, or else the one file whose path ends most like it."""
+        parts = PureWindowsPath(name.strip()).parts
+        if parts in self._by_name:
+            return self._by_name[parts]
+        if parts and (direct := self.folder / name.strip().replace("\\", "/")).is_file():
+            return direct
+        # A relative name states its folders, so only an absolute one may lose those of its own machine.
+        foreign = bool(PureWindowsPath(name.strip()).root) or len(parts) > 1 and not (self.folder / parts[0]).exists()
+        for start in range(len(parts) if foreign else 1):
+            matches = self._by_ending.get(tuple(part.casefold() for part in parts[start:]), [])
+            if len(matches) == 1:
+                return matches[0]
+            if matches:
+                raise UserError(f"{where}: {name} could be {matches[0]} or {matches[1]}. Give its folder too.")
+        raise UserError(f"{where}: {name!r} is not in {self.folder}. Add the file, or remove its label.")

@@ -1,0 +1,57 @@
+"""YOLO: `images/` beside `labels/`. A box's centre or one key point is a spot, and two key points are a beam."""
+
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from laser_jax.detect.formats.label import Label, Reading, as_points, number_lines
+from laser_jax.media import files, images
+from laser_jax.messages import UserError
+
+# By the count of numbers after the class and the box: how many key points, and how many numbers each has.
+KEY_POINT_SHAPES = {0: (0, 2), 2: (1, 2), 3: (1, 3), 4: (2, 2), 6: (2, 3)}
+
+
+def read(pictures: Path, texts: Path, reading: Reading) -> list[Label]:
+    """Class numbers are ignored, and so are the paths in `data.yaml`, which are usually another machine's."""
+    stated = _stated_shape(pictures, reading.encoding)
+    by_name = {path.relative_to(texts).with_suffix(""): path for path in files.listing(texts, {".txt"}, deep=True)}
+    labels = []
+    for image in files.listing(pictures, images.SUFFIXES, deep=True):
+        text = by_name.get(image.relative_to(pictures).with_suffix(""))
+        labels.append(_label(image, text, stated, reading) if text else Label(image, [], no_file=True))
+    if labels and all(label.no_file for label in labels) and by_name:
+        raise UserError(f"No file in {texts} is named after an image in {pictures}. Give each its image's name.")
+    return labels
+
+
+def _label(image: Path, text: Path, stated: tuple[int, int] | None, reading: Reading) -> Label:
+    targets, where = [], str(text)
+    for where, values in number_lines(text, reading.encoding):
+        count, width = shape = KEY_POINT_SHAPES.get(len(values) - 5, (-1, 0))
+        if count < 0 or (stated and shape != stated):
+            raise UserError(
+                f"{where}: found {len(values)} numbers. Expected `class x y width height`, then at most two key "
+                "points. Export boxes or key points, not outlines."
+            )
+        if max(count, 1) != reading.count:
+            raise reading.wrong_target(where, "two key points" if count == 2 else "a box or one key point")
+        points = np.reshape(values[5:], (count, width)) if count else as_points(values[1:3])
+        if width == 3 and not points[:, 2].all():
+            return Label(image, None, where, unusable="a key point is marked as missing")
+        if not stated and (np.abs(points[:, :2] - values[1:3]) > np.array(values[3:5]) / 2 + 0.05).any():
+            raise UserError(f"{where}: these are not key points inside their box. Export boxes or key points.")
+        targets.append(points[:, :2])
+    return Label(image, targets, where, "corner fractions")
+
+
+def _stated_shape(pictures: Path, encoding: str) -> tuple[int, int] | None:
+    for folder in pictures.resolve().parents[:2]:
+        if path := files.child(folder, "data.yaml", "dataset.yaml"):
+            try:
+                shape = yaml.safe_load(files.read_text(path, encoding)).get("kpt_shape")
+                return (int(shape[0]), int(shape[1])) if shape else None
+            except (yaml.YAMLError, AttributeError, TypeError, ValueError, IndexError):
+                return None  # It only confirms what the label files show. Windows paths in quotes often break it.
+    return None

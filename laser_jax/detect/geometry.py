@@ -1,0 +1,80 @@
+"""Points, beams and crops, in pixels with (0, 0) at the centre of the top-left pixel."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from laser_jax.messages import UserError
+
+Points = Float[np.ndarray, "points 2"]  # x and y of a beam's two ends, or of a spot.
+POINT_COUNTS = {"beam": 2, "spot": 1}
+
+
+class Crop(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @classmethod
+    def parse(cls, values: Sequence[int | str] | None) -> "Crop | None":
+        if values is None:
+            return None
+        try:
+            crop = cls(*(int(str(value)) for value in values))
+            if min(crop.x, crop.y) >= 0 and min(crop.width, crop.height) > 0:
+                return crop
+        except (TypeError, ValueError):
+            pass
+        raise UserError(f"A crop is x,y,width,height in whole pixels, such as 0,300,1000,1000, not {values}.")
+
+    def check_inside(self, width: int, height: int, name: object) -> None:
+        if self.x + self.width > width or self.y + self.height > height:
+            raise UserError(
+                f"The crop {self} does not fit in {name}, which is {width}×{height}. "
+                f"Give a crop that does: 0,0,{width},{height} is the whole frame."
+            )
+
+    def cut(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels[self.y : self.y + self.height, self.x : self.x + self.width]
+
+    def keep(self, points: Points | None) -> Points | None:
+        """The part of a target that lies in the crop, still in the frame's pixels. None if no part does."""
+        if points is None:
+            return None
+        low = np.array([self.x, self.y]) - 0.5
+        start, span = points[0], points[-1] - points[0]
+        enter, leave = 0.0, 1.0
+        for origin, step, least, most in zip(start, span, low, low + self[2:], strict=True):
+            if step:
+                near, far = sorted(((least - origin) / step, (most - origin) / step))
+                enter, leave = max(enter, near), min(leave, far)
+            elif not least <= origin <= most:
+                return None
+        if (enter, leave) == (0, 1):
+            return points
+        return start + np.array([[enter], [leave]]) * span if (leave - enter) * np.hypot(*span) >= 1 else None
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self))
+
+
+def top_first(points: Points) -> Points:
+    return points[np.lexsort(points.T)]
+
+
+def length(points: Points) -> float:
+    return float(np.hypot(*(points[-1] - points[0])))
+
+
+def tilt_deg(points: Points) -> float:
+    """A beam's angle from vertical, in -90..90. It is positive where the bottom end lies to the right of the top."""
+    top, bottom = top_first(points)
+    return float(np.degrees(np.arctan2(*(bottom - top))))
+
+
+def error_px(found: Points, truth: Points) -> float:
+    """The worse point's distance, under the better pairing."""
+    return float(min(np.linalg.norm(found - order, axis=1).max() for order in (truth, truth[::-1])))

@@ -1,0 +1,131 @@
+"""The original detector: three convolutions and two dense layers, which regress the ends from the whole frame."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from laser_jax.detect.geometry import POINT_COUNTS
+from laser_jax.messages import UserError
+from laser_jax.training import modules
+from laser_jax.training.layers import fold
+from laser_jax.training.task import Batch
+
+KERNELS = (10, 6, 3)
+SMALLEST_SIDE = 104
+
+
+def _pytorch_uniform(fan_in: int) -> nn.initializers.Initializer:
+    return lambda key, shape, dtype=jnp.float32: jax.random.uniform(key, shape, dtype, -1, 1) / np.sqrt(fan_in)
+
+
+class Block(nn.Module):
+    """An unpadded convolution of stride 2, LeakyReLU and a 2 × 2 max-pool, in a form that is equal and quicker."""
+
+    features: int
+    size: int
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch height width channels"]) -> Float[Array, "batch rows columns features"]:
+        initial = _pytorch_uniform(self.size**2 * x.shape[-1])
+        kernel = self.param("kernel", initial, (self.size, self.size, x.shape[-1], self.features))
+        bias = self.param("bias", initial, (self.features,))
+        x, kernel, stride = x.astype(self.dtype), kernel.astype(self.dtype), 2
+        rows, columns = (((side - self.size) // 2 + 1) // 2 for side in x.shape[1:3])
+        x = x[:, : 4 * rows + self.size - 2, : 4 * columns + self.size - 2]  # The pool drops the rest.
+        if self.size % 2 == 0:  # Stride 2 over pixels is stride 1 over folded pixels, whose gradient is far cheaper.
+            x, stride = fold(x, 2), 1
+            kernel = jnp.moveaxis(fold(jnp.moveaxis(kernel, -1, 0), 2), 0, -1)
+        x = jax.lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+        # The bias and the activation keep the order of values, so they can follow the pool and do a quarter of the work.
+        return nn.leaky_relu(max_pool(x) + bias.astype(self.dtype), 0.01)
+
+
+@jax.custom_vjp
+def max_pool(x: Float[Array, "batch height width channels"]) -> Float[Array, "batch rows columns channels"]:
+    """Its gradient needs only which of the four won, so the large input need not be kept."""
+    return _pool_forward(x)[0]
+
+
+def _pool_forward(x: Array) -> tuple[Array, Array]:
+    batch, height, width, channels = x.shape
+    blocks = x.reshape(batch, height // 2, 2, width // 2, 2, channels)
+    a, b, c, d = (blocks[:, :, row, :, column] for row in (0, 1) for column in (0, 1))
+    best = jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
+    return best, jnp.where(a == best, 0, jnp.where(b == best, 1, jnp.where(c == best, 2, 3))).astype(jnp.int8)
+
+
+def _pool_backward(winner: Array, gradient: Array) -> tuple[Array]:
+    batch, rows, columns, channels = gradient.shape
+    won = winner[:, :, None, :, None] == np.arange(4, dtype=np.int8).reshape(2, 1, 2, 1)
+    return (jnp.where(won, gradient[:, :, None, :, None], 0).reshape(batch, 2 * rows, 2 * columns, channels),)
+
+
+max_pool.defvjp(_pool_forward, _pool_backward)
+
+
+class OriginalNet(nn.Module):
+    """Gives the logits of the points, as fractions of the frame, and of presence."""
+
+    outputs: int = 5
+    widths: tuple[int, ...] = (128, 256, 512, 2000)
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch height width 3"]) -> Float[Array, "batch outputs"]:
+        if len(self.widths) != 4 or min(x.shape[1:3]) < SMALLEST_SIDE:
+            raise UserError(f"The original net needs four model.widths, and a model.size of {SMALLEST_SIDE} or more.")
+        for index, size in enumerate(KERNELS):
+            x = Block(self.widths[index], size, self.dtype, name=f"conv{index + 1}")(x)
+
+        def dense(x: Array, features: int, dtype: Any, name: str) -> Array:
+            initial = _pytorch_uniform(x.shape[-1])
+            return nn.Dense(features, kernel_init=initial, bias_init=initial, dtype=dtype, name=name)(x)
+
+        x = nn.leaky_relu(dense(x.reshape(len(x), -1), self.widths[3], self.dtype, "dense1"), 0.01)
+        return dense(x, self.outputs, jnp.float32, "dense2")
+
+
+class RegressionDetector(nn.Module):
+    net: nn.Module
+    size: int
+
+    @classmethod
+    def from_card(cls, card: Mapping[str, Any], dtype: Any = jnp.float32) -> "RegressionDetector":
+        outputs = 2 * POINT_COUNTS[card["target"]] + 1
+        return cls(modules.build(MODELS, card["model"], outputs=outputs, dtype=dtype), card["model"]["size"])
+
+    def canvas(self, width: int, height: int) -> tuple[int, int, int]:
+        if (width, height) != (self.size, self.size):
+            mend = "Set model.size to train on smaller squares."
+            if min(width, height) >= self.size:
+                crop = f"{(width - self.size) // 2},{(height - self.size) // 2},{self.size},{self.size}"
+                mend = f"Choose a crop that holds the beam: --crop={crop}, or --config.data.crop={crop} in training."
+            raise UserError(f"This detector reads frames of {self.size}×{self.size} only, not {width}×{height}. {mend}")
+        return width, height, 0
+
+    def __call__(self, batch: Batch, key: jax.Array, train: bool) -> Float[Array, ""]:
+        """With a target, the sum of the squared errors. Without, that of presence alone, as many times over."""
+        outputs = self._outputs(batch["pixels"], train)
+        present = batch["present"]
+        truth = jnp.concatenate([batch["points"].reshape(len(outputs), -1) / self.size, present[:, None]], axis=1)
+        errors = (outputs - truth) ** 2
+        return jnp.mean(jnp.where(present > 0, errors.sum(axis=1), outputs.shape[1] * errors[:, -1]))
+
+    def locate(
+        self, canvas: UInt8[Array, "height width 3"], frame: Float[Array, "2 2"]
+    ) -> tuple[Float[Array, "points 2"], Float[Array, ""]]:
+        outputs = self._outputs(canvas[None], train=False)[0]
+        return outputs[:-1].reshape(-1, 2) * self.size, outputs[-1]
+
+    def _outputs(self, frames: UInt8[Array, "batch height width 3"], train: bool) -> Float[Array, "batch outputs"]:
+        logits = self.net(frames.astype(jnp.float32) / 255, **modules.mode(self.net, train))
+        return nn.sigmoid(logits.astype(jnp.float32))
+
+
+MODELS: dict[str, type[nn.Module]] = {"original": OriginalNet}

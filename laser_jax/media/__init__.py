@@ -1,0 +1,1 @@
+"""Files, images and video, in and out."""

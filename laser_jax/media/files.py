@@ -1,0 +1,85 @@
+"""Listing folders as people see them, reading their text, and writing files whole or not at all."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from laser_jax.messages import UserError
+
+MAX_TEXT_BYTES = 64 << 20
+
+
+def natural_order(path: Path | str) -> list[Any]:
+    """A sort key that puts `10.jpg` after `9.jpg`."""
+    text = Path(path).as_posix()
+    return [[int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"([0-9]+)", text))], text]
+
+
+def listing(folder: Path, suffixes: Collection[str], *, deep: bool = False) -> list[Path]:
+    """The files with these endings, in natural order, without what operating systems leave lying about."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if deep and not name.startswith((".", "__MACOSX"))]
+        found += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix.lower() in suffixes]
+    return sorted(found, key=natural_order)
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The first of these names that the folder holds, in any letter case."""
+    entries = {path.name.casefold(): path for path in folder.iterdir()} if folder.is_dir() else {}
+    return next((entries[name.casefold()] for name in names if name.casefold() in entries), None)
+
+
+def read_text(path: Path, encoding: str = "utf-8") -> str:
+    """A user's text file, less its byte-order mark."""
+    if not path.is_file():
+        raise UserError(f"{path}: no such file.")
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB for a text file. Split it.")
+    try:
+        return path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        raise UserError(
+            f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding in data.encoding "
+            "(such as gbk, cp1252 or utf-16)."
+        ) from None
+    except LookupError:
+        raise UserError(f"data.encoding is {encoding!r}, which Python does not know. Try utf-8 or gbk.") from None
+
+
+def read_json(path: Path, encoding: str = "utf-8") -> Any:
+    try:
+        return json.loads(read_text(path, encoding))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Save it again.") from None
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def combined_digest(parts: Iterable[object]) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:16]
+
+
+@contextlib.contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """Give a hidden name to write to, which becomes `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")

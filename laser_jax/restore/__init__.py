@@ -1,0 +1,1 @@
+"""Learning an image-to-image mapping from pairs."""

@@ -1,0 +1,113 @@
+"""Whole labelled frames: scenery, a laser, and what else a detector has to see past."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Float
+
+from laser_jax.media.images import Rgb
+from laser_jax.synthetic import camera, scenery
+from laser_jax.synthetic.light import Glow, Rng, Scene, add_dot, add_line, log_uniform, segment
+from laser_jax.synthetic.scenery import Size
+
+Points = Float[np.ndarray, "points 2"]  # x and y of a beam's two ends, or of a spot.
+
+PRESENT_SHARE = 0.75
+MAX_TILT = np.radians(32)
+
+
+def laser_colour(rng: Rng) -> np.ndarray:
+    """Red, green or blue, as a sensor sees it: some of the light always leaks into the other channels."""
+    colour = (rng.uniform(0.08, 0.58) + rng.uniform(-0.14, 0.14, 3)).clip(0.03, 0.65)
+    colour[rng.choice(3, p=(0.55, 0.3, 0.15))] = 1
+    return colour
+
+
+def beam_glow(rng: Rng, colour: np.ndarray) -> Glow:
+    sigma, speckle = log_uniform(rng, 0.7, 3.2), rng.uniform(0, 0.35) * (rng.random() < 0.5)
+    if rng.random() < 0.6:
+        return Glow(colour, rng.uniform(0.25, 1), sigma, speckle=speckle)
+    return Glow(colour, log_uniform(rng, 0.8, 4), sigma, rng.uniform(0.1, 0.6), sigma * rng.uniform(1.5, 4), speckle)
+
+
+def spot_glow(rng: Rng, colour: np.ndarray) -> Glow:
+    sigma = log_uniform(rng, 0.8, 3.2)
+    halo = log_uniform(rng, 0.05, 2.5) * (rng.random() < 0.8)
+    if rng.random() < 0.35:  # Many cameras bleach a bright dot altogether.
+        return Glow(colour**0.2, log_uniform(rng, 0.8, 5), sigma, halo / 4, sigma * 3)
+    return Glow(colour, log_uniform(rng, 1, 20), sigma, halo, sigma * rng.uniform(1.5, 5), rng.uniform(0, 0.2))
+
+
+def add_target(scene: Scene, rng: Rng, points: Points, glow: Glow) -> None:
+    if len(points) == 1:
+        add_dot(scene, rng, points[0], glow, stretch=1 + 2 * rng.random() ** 4)
+    else:
+        bend = rng.normal(0, 0.012) * float(np.hypot(*(points[1] - points[0]))) * (rng.random() < 0.5)
+        add_line(scene, rng, points, glow, bend=bend, gaps=rng.integers(3))
+
+
+def random_beam(rng: Rng, size: Size) -> Points:
+    return segment(rng, size, rng.uniform(-MAX_TILT, MAX_TILT), rng.uniform(min(60, size[1] / 2), size[1]))
+
+
+def random_spot(rng: Rng, size: Size) -> Points:
+    return rng.uniform(1, np.array(size) - 2, (1, 2))
+
+
+def beam_scene(rng: Rng, size: Size) -> tuple[Scene, Points | None]:
+    """The target is the longest laser line within about 30° of vertical."""
+    scene = scenery.backdrop(rng, size, dark_share=0.75)
+    scenery.add_metal(scene, rng)
+    _add_clutter(scene, rng)
+    glow = beam_glow(rng, laser_colour(rng))
+
+    def add_other(tilt: float, length: float) -> None:
+        alike = dataclasses.replace(glow, power=glow.power * rng.uniform(0.6, 1.3))
+        add_target(scene, rng, segment(rng, size, tilt, length), alike)
+
+    for _ in range(rng.poisson(1)):
+        add_other(np.pi / 2 + rng.uniform(-0.75, 0.75) * rng.random() ** 0.5, rng.uniform(0.1, 1) * size[0])
+    for _ in range(rng.poisson(1)):
+        add_other(rng.uniform(0, np.pi), rng.uniform(5, 28))
+    if rng.random() > PRESENT_SHARE:
+        return scene, None
+    ends = random_beam(rng, size)
+    if rng.random() < 0.25:
+        add_other(rng.uniform(-MAX_TILT, MAX_TILT), rng.uniform(0.2, 0.7) * float(np.hypot(*(ends[1] - ends[0]))))
+    add_target(scene, rng, ends, glow)
+    return scene, ends
+
+
+def beam_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
+    scene, ends = beam_scene(rng, size)
+    return camera.film(scene, rng, dust=rng.uniform(0, 0.5) * (rng.random() < 0.7)), ends
+
+
+def spot_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
+    scene = scenery.backdrop(rng, size, dark_share=0.25)
+    if rng.random() < 0.4:
+        scenery.add_metal(scene, rng)
+    _add_clutter(scene, rng)
+    spot = None
+    if rng.random() < PRESENT_SHARE:
+        # On pure white a dot would leave no trace.
+        places = [random_spot(rng, size) for _ in range(20)]
+        spot = next((place for place in places if scene[int(place[0, 1]), int(place[0, 0])].min() < 0.8), None)
+    if spot is not None:
+        add_target(scene, rng, spot, spot_glow(rng, laser_colour(rng)))
+    return camera.film(scene, rng, dust=rng.uniform(0, 0.25) * (rng.random() < 0.3)), spot
+
+
+def dusty_pair(rng: Rng, size: Size) -> tuple[Rgb, Rgb]:
+    """A dusty, noisy frame and the clean one."""
+    scene = beam_scene(rng, size)[0].clip(0, 1)
+    return camera.noisy(camera.dusty(scene, rng, 0.15), rng, rng.uniform(0.02, 0.07)), camera.to_bytes(scene)
+
+
+def _add_clutter(scene: Scene, rng: Rng) -> None:
+    scenery.add_lamps(scene, rng)
+    if rng.random() < 0.2:
+        scenery.add_caption(scene, rng)
+
+
+FRAMES = {"beam": beam_frame, "spot": spot_frame}

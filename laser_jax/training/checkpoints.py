@@ -1,0 +1,98 @@
+"""Orbax checkpoints: written in the background, the latest few kept, each checked as it is read."""
+
+import os
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from etils import epath
+
+from laser_jax.messages import UserError, say
+from laser_jax.training import devices
+from laser_jax.training.task import Variables
+
+
+class Checkpoints:
+    """The `checkpoints` folder of a run in training. Each step holds the variables, the optimiser and checksums."""
+
+    def __init__(self, folder: epath.Path, keep: int) -> None:
+        self._folder = folder
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(keep), cleanup_tmp_directories=True
+        )
+        self._manager = ocp.CheckpointManager(folder, options=options)
+
+    def save(self, step: int, variables: Variables, optimizer: Any) -> None:
+        """Start a save, unless a value is not finite: the last good checkpoint must stay the last."""
+        items = {"variables": variables, "optimizer": optimizer}
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(items)):
+            raise FloatingPointError(step)
+        checksums = {name: _checksum(tree) for name, tree in items.items()}
+        trees = {name: ocp.args.StandardSave(tree) for name, tree in items.items()}
+        self._guarded(self._manager.save, step, args=ocp.args.Composite(**trees, checksums=ocp.args.JsonSave(checksums)))
+
+    def close(self) -> None:
+        self._guarded(self._manager.close)
+
+    def _guarded(self, action: Any, *args: Any, **kwargs: Any) -> None:
+        try:
+            action(*args, **kwargs)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            reason = str(error).partition(" [")[0]
+            raise UserError(
+                f"Can't write a checkpoint to {self._folder} ({reason}). The earlier ones are intact: "
+                "free some space, and the same command resumes."
+            ) from None
+
+
+def steps(folder: epath.Path) -> list[int]:
+    """The finished checkpoints, oldest first."""
+    return sorted(ocp.utils.checkpoint_steps(folder)) if folder.exists() else []
+
+
+def read_newest(folder: epath.Path, optimizer: Any = None) -> tuple[int, dict[str, Any]]:
+    """The newest sound checkpoint's step and items, in host memory. With a template, the optimiser's state too."""
+    found = steps(folder)
+    for step in reversed(found):
+        try:
+            return step, _read(folder / str(step), optimizer)
+        except Exception as error:  # Damage shows as whatever the layer that meets it raises.
+            say(f"Checkpoint {folder / str(step)} is damaged ({type(error).__name__}). Going back to the one before.")
+    if not found:
+        raise UserError(f"{folder.parent} has no checkpoint yet. Train it first.")
+    raise UserError(f"Every checkpoint in {folder} is damaged. Restore a copy, or train again in a new --workdir.")
+
+
+def set_aside_after(folder: epath.Path, step: int) -> None:
+    """Move damaged checkpoints out of the way of the steps that will replace them."""
+    damaged = [later for later in steps(folder) if later > step]
+    devices.any_host(True)  # No host is still reading.
+    if devices.is_lead():
+        for later in damaged:
+            (folder / str(later)).rename(folder.parent / f"damaged-checkpoint-{later}-{os.getpid()}")
+    devices.any_host(True)
+
+
+def _read(path: epath.Path, optimizer: Any) -> dict[str, Any]:
+    checksums = ocp.JsonCheckpointHandler().restore(path / "checksums")
+    handler = ocp.PyTreeCheckpointHandler()
+    templates = {"variables": handler.metadata(path / "variables").tree}
+    if optimizer is not None:
+        templates["optimizer"] = optimizer
+    items = {}
+    for name, template in templates.items():
+        # As numpy arrays, the values owe nothing to the devices that saved them.
+        as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), template)
+        items[name] = handler.restore(path / name, args=ocp.args.PyTreeRestore(template, restore_args=as_numpy))
+        if _checksum(items[name]) != checksums[name]:
+            raise ValueError(f"wrong checksum of {name}")
+    return items
+
+
+def _checksum(tree: Any) -> int:
+    total = 0
+    for leaf in jax.tree.leaves(tree):
+        total = zlib.crc32(np.ascontiguousarray(leaf).data, total)
+    return total

@@ -1,0 +1,149 @@
+"""The one training loop."""
+
+import contextlib
+import math
+import signal
+import time
+from collections.abc import Generator
+
+import jax
+import optax
+from ml_collections import ConfigDict
+
+from laser_jax.messages import UserError, say
+from laser_jax.training import checkpoints, devices, feed, metrics, optimizers, stopping
+from laser_jax.training.checkpoints import Checkpoints
+from laser_jax.training.progress import Progress, crossed
+from laser_jax.training.runs import RunFolder
+from laser_jax.training.step import State, compile_steps, initial_state
+from laser_jax.training.task import Scores, Task, Variables
+
+CALLS_BETWEEN_POLLS = 10  # How often several hosts ask each other whether one was told to stop.
+PROFILED_CALLS = range(10, 20)
+
+
+def train(task: Task, config: ConfigDict, run: RunFolder) -> tuple[Variables, Scores]:
+    """Train to `num_steps` from wherever the run stands, and return its last variables and their scores."""
+    optimizer = optimizers.build(config.optimizer, config.num_steps)
+    step, state = _start(task, config, run, optimizer)
+    if step == config.num_steps:
+        variables = devices.local_copy(state.variables)
+        return variables, task.score(variables)
+
+    with contextlib.ExitStack() as stack:
+        signals = stack.enter_context(stopping.deferred_signals())
+        saver = stack.enter_context(contextlib.closing(Checkpoints(run.checkpoints, config.keep_checkpoints)))
+        log = stack.enter_context(metrics.open_log(run, step)) if devices.is_lead() else None
+        rate = optimizers.schedule(config.optimizer, config.num_steps)
+        progress = stack.enter_context(contextlib.closing(Progress(step, config.num_steps, config.log_every, rate, log)))
+        calls = stack.enter_context(contextlib.closing(_calls(task, config, run, optimizer, state, step, progress)))
+        saved_at = -math.inf
+        try:
+            for call, (state, count) in enumerate(calls, 1):
+                before, step = step, step + count
+                last = step == config.num_steps
+                polled = jax.process_count() == 1 or call % CALLS_BETWEEN_POLLS == 0
+                stop = not last and polled and devices.any_host(bool(signals))
+                if last or crossed(before, step, config.eval_every):
+                    progress.catch_up()
+                    variables = devices.local_copy(state.variables)
+                    if last:
+                        variables = task.finish(variables)
+                        state = state._replace(variables=devices.replicate(variables))
+                    try:
+                        progress.validated(scores := task.score(variables))
+                    except UserError:  # A validation file that has gone must not cost the training.
+                        saver.save(step, *state)
+                        raise
+                due = crossed(before, step, config.checkpoint_every)
+                if last or stop or (due and devices.any_host(time.monotonic() - saved_at >= config.checkpoint_gap_s)):
+                    progress.catch_up()
+                    if log:
+                        log.publish()
+                    saver.save(step, *state)
+                    saved_at = time.monotonic()
+                if stop:
+                    raise stopping.Stopped(step, signals[0] if signals else signal.SIGTERM)
+        except FloatingPointError as error:
+            raise UserError(
+                f"Training diverged at step {error}: the loss or a weight is NaN or infinite. Checkpoints from before "
+                f"that are kept in {run.name}. Try a lower optimizer.learning_rate, in a new --workdir."
+            ) from None
+    return variables, scores
+
+
+def _start(
+    task: Task, config: ConfigDict, run: RunFolder, optimizer: optax.GradientTransformation
+) -> tuple[int, State]:
+    """The step and state to go on from. A folder with no checkpoint has nothing to lose, and starts afresh."""
+    devices.host_rows(config.batch_size)
+    step, state = 0, None
+    if checkpoints.steps(run.checkpoints):
+        run.check_same_run(config.to_dict(), task.data_identity)
+        template = jax.eval_shape(lambda: initial_state(task, optimizer, config.seed))
+        step, items = checkpoints.read_newest(run.checkpoints, template.optimizer)
+        _announce_resumption(run, step, config.num_steps)
+        checkpoints.set_aside_after(run.checkpoints, step)
+        state = devices.replicate(State(**items))
+    if devices.is_lead():
+        if step < config.num_steps:
+            run.forget_results()
+        run.record(config.to_dict(), task.card, task.data_identity)
+    if state is None:
+        state = jax.jit(lambda: initial_state(task, optimizer, config.seed), out_shardings=devices.replicated())()
+    if devices.is_lead() and step < config.num_steps:
+        size = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
+        say(f"Training {size:,} parameters on {devices.describe()}, in {run.name}")
+    return step, state
+
+
+def _announce_resumption(run: RunFolder, step: int, num_steps: int) -> None:
+    planned = run.read("config.json")["num_steps"]
+    if num_steps < step:
+        raise UserError(
+            f"{run.name} has already reached step {step}, and num_steps is {num_steps}. "
+            "Raise it, or give the shorter run its own --workdir."
+        )
+    if not devices.is_lead():
+        return
+    if step == num_steps:
+        say(f"{run.name} has finished its {step} steps. A larger num_steps would carry on.")
+    elif planned == num_steps:
+        say(f"Resuming from step {step}.")
+    else:
+        change = "stretched" if num_steps > planned else "shortened"
+        say(f"Resuming from step {step}, along the schedule {change} from {planned} to {num_steps} steps.")
+
+
+def _calls(
+    task: Task,
+    config: ConfigDict,
+    run: RunFolder,
+    optimizer: optax.GradientTransformation,
+    state: State,
+    step: int,
+    progress: Progress,
+) -> Generator[tuple[State, int]]:
+    """Dispatch the remaining steps, yielding the state after each call and how many steps it took."""
+    wanted = config.steps_per_call or (1 if jax.default_backend() == "cpu" else 10)
+    per_call = math.gcd(wanted, config.log_every, config.eval_every, config.checkpoint_every)
+    starts = range(step, config.num_steps, per_call)
+    source = feed.on_device if config.data.on_device else feed.streamed
+    run_steps = compile_steps(task, optimizer, config.seed)
+    with (
+        contextlib.closing(source(task.sampler, starts, devices.host_rows(config.batch_size))) as batches,
+        contextlib.ExitStack() as profiler,
+    ):
+        for call, start in enumerate(starts):
+            if config.profile and call == min(PROFILED_CALLS.start, len(starts) - 1):
+                profiler.enter_context(jax.profiler.trace(str(run.path / "tensorboard")))
+            asked = time.monotonic()
+            batch = next(batches)
+            feed_s = time.monotonic() - asked
+            count = min(per_call, config.num_steps - start)
+            idle = progress.devices_idle()
+            state, losses = run_steps(state, batch, start, count)
+            progress.add(losses, count, feed_s if idle else 0.0)
+            if call == PROFILED_CALLS.stop:
+                profiler.close()
+            yield state, count

@@ -1,0 +1,88 @@
+"""Optimisers and learning-rate schedules, by their names in a config."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from ml_collections import ConfigDict
+
+from laser_jax.messages import choose
+
+# Each is a factor on the learning rate, from the settings, the step and the run's length. All but two are Caffe's.
+SCHEDULES: dict[str, Callable[[ConfigDict, jax.Array, int], Any]] = {
+    "cosine": lambda c, step, steps: (1 + jnp.cos(jnp.pi * step / steps)) / 2,
+    "linear": lambda c, step, steps: 1 - step / steps,
+    "fixed": lambda c, step, steps: 1.0,
+    "step": lambda c, step, steps: c.gamma ** (step // c.stepsize),
+    "multistep": lambda c, step, steps: c.gamma ** jnp.sum(step >= jnp.array(c.stepvalues, int)),
+    "exp": lambda c, step, steps: c.gamma**step,
+    "inv": lambda c, step, steps: (1 + c.gamma * step) ** -c.power,
+    "poly": lambda c, step, steps: (1 - step / steps) ** c.power,
+    "sigmoid": lambda c, step, steps: jax.nn.sigmoid(c.gamma * (step - c.stepsize)),
+}
+
+
+def schedule(settings: ConfigDict, num_steps: int) -> optax.Schedule:
+    factor = choose(SCHEDULES, settings.schedule, "optimizer.schedule")
+
+    def rate(step: Any) -> jax.Array:
+        warmth = jnp.minimum(1, (step + 1) / max(1, settings.warmup_steps))
+        return settings.learning_rate * warmth * factor(settings, step, num_steps)
+
+    return rate
+
+
+def build(settings: ConfigDict, num_steps: int) -> optax.GradientTransformation:
+    rule = choose(RULES, settings.name, "optimizer.name")(settings, schedule(settings, num_steps))
+    return optax.chain(optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity(), rule)
+
+
+def _sgd(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransformation:
+    """PyTorch's rule: decay joins every gradient, and the rate stands outside the momentum."""
+    return optax.chain(
+        optax.add_decayed_weights(settings.weight_decay), optax.sgd(rate, settings.momentum, settings.nesterov)
+    )
+
+
+def _caffe_sgd(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransformation:
+    """Caffe's rule: the rate stands inside the momentum, and each layer has its own multipliers."""
+
+    def decay_and_scale(gradients: Any, params: Any) -> Any:
+        def one(path: Any, gradient: jax.Array, weight: jax.Array) -> jax.Array:
+            decay = settings.weight_decay * _multiplier(settings.decay_mult, path)
+            return _multiplier(settings.lr_mult, path) * (gradient + decay * weight)
+
+        return jax.tree.map_with_path(one, gradients, params)
+
+    return optax.chain(
+        optax.stateless(decay_and_scale), optax.scale_by_learning_rate(rate), optax.trace(settings.momentum)
+    )
+
+
+def _multiplier(table: Mapping[str, Sequence[float]], path: Any) -> float:
+    return table.get(path[0].key, (1, 1))[path[-1].key == "bias"]
+
+
+def _adam(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransformation:
+    return optax.adamw(rate, b1=settings.momentum, b2=0.99, weight_decay=settings.weight_decay)
+
+
+def _muon(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransformation:
+    """Orthogonalised momentum for kernels, scaled to suit Adam's learning rates, and Adam for the rest."""
+
+    def as_matrix(weight: jax.Array) -> Any:
+        last = weight.ndim - 1
+        return optax.contrib.MuonDimensionNumbers(tuple(range(last)), last) if last > 0 else None
+
+    return optax.contrib.muon(
+        rate,
+        beta=settings.momentum,
+        weight_decay=settings.weight_decay,
+        muon_weight_dimension_numbers=lambda params: jax.tree.map(as_matrix, params),
+        consistent_rms=0.2,
+    )
+
+
+RULES = {"sgd": _sgd, "caffe_sgd": _caffe_sgd, "adam": _adam, "muon": _muon}

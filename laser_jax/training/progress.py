@@ -1,0 +1,88 @@
+"""What a run shows and logs as it goes."""
+
+import sys
+import time
+
+import jax
+import numpy as np
+import optax
+from tqdm.auto import tqdm
+
+from laser_jax.messages import say
+from laser_jax.training import devices
+from laser_jax.training.metrics import MetricsLog
+from laser_jax.training.task import Scores
+
+
+class Progress:
+    """Takes losses one call late, so that the devices never wait for the host. Only the lead host has a log."""
+
+    def __init__(self, step: int, num_steps: int, log_every: int, rate: optax.Schedule, log: MetricsLog | None) -> None:
+        self._log, self._log_every, self._num_steps, self._rate = log, log_every, num_steps, jax.jit(rate)
+        self._step = step
+        self._in_flight: tuple[jax.Array, int] | None = None
+        self._losses: list[float] = []
+        self._since, self._waited_s = time.monotonic(), 0.0
+        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._bar = tqdm(
+            desc="Training",
+            initial=step,
+            total=num_steps,
+            unit="step",
+            disable=not devices.is_lead(),
+            mininterval=0.2 if watched else 15,
+            maxinterval=60,
+            smoothing=0.05,
+        )
+
+    def devices_idle(self) -> bool:
+        return self._in_flight is None or self._in_flight[0].is_ready()
+
+    def add(self, losses: jax.Array, count: int, waited_s: float) -> None:
+        """Note a call that has just been dispatched, and how long the devices may have waited for its batch."""
+        self._waited_s += waited_s
+        self.catch_up()
+        self._in_flight = losses, count
+
+    def catch_up(self) -> None:
+        """Wait for the last call, and raise FloatingPointError if a loss was not finite."""
+        if self._in_flight is None:
+            return
+        (losses, count), self._in_flight = self._in_flight, None
+        values = np.asarray(losses)[:count]
+        if not np.isfinite(values).all():
+            raise FloatingPointError(self._step + 1 + int(np.isfinite(values).argmin()))
+        before, self._step = self._step, self._step + count
+        self._losses += values.tolist()
+        self._bar.set_postfix_str(f"loss {np.mean(self._losses[-100:]):.4g}", refresh=False)
+        self._bar.update(count)
+        if crossed(before, self._step, self._log_every) or self._step == self._num_steps:
+            self._write_line()
+
+    def validated(self, scores: Scores) -> None:
+        numbers = {name: value for name, value in scores.items() if isinstance(value, float)}
+        if self._log and numbers:
+            self._log.write(self._step, {f"val/{name}": value for name, value in numbers.items()})
+            if self._step < self._num_steps:
+                say(f"Step {self._step}: " + ", ".join(f"{name} {numbers[name]:.4g}" for name in list(numbers)[:3]))
+        self._since = time.monotonic()
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _write_line(self) -> None:
+        seconds = max(time.monotonic() - self._since, 1e-6)
+        if self._log:
+            values = {
+                "loss": float(np.mean(self._losses)),
+                "learning_rate": float(self._rate(self._step - 1)),
+                "steps_per_s": round(len(self._losses) / seconds, 2),
+                "data_wait": round(min(1, self._waited_s / seconds), 3),
+            }
+            self._log.write(self._step, values)
+        self._losses, self._since, self._waited_s = [], time.monotonic(), 0.0
+
+
+def crossed(before: int, after: int, interval: int) -> bool:
+    """Whether a multiple of the interval lies in (before, after]. An interval of 0 means never."""
+    return interval > 0 and after // interval > before // interval

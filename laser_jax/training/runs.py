@@ -1,0 +1,105 @@
+"""A run's folder: what it records of the recipe and the data, and whether a command may carry on in it."""
+
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+from etils import epath
+
+from laser_jax import defaults
+from laser_jax.media import files
+from laser_jax.messages import UserError
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    """Lies on a disk or in a `gs://` bucket."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.remote = "://" in os.fspath(path)
+        self.path = epath.Path(path if self.remote else Path(path).resolve())
+        self.checkpoints = self.path / "checkpoints"
+        self.name = os.fspath(path)
+
+    def exists(self) -> bool:
+        return (self.path / "run.json").exists()
+
+    def read(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_text(encoding="utf-8"))
+        except (OSError, ValueError) as error:
+            raise UserError(f"{self.path / name} is missing or damaged ({error}). Restore it from a copy.") from None
+
+    def description(self) -> dict[str, Any]:
+        """`run.json`: the format's version, the model's card and the data's identity."""
+        return checked_format(self.read("run.json"), self.name)
+
+    def write(self, name: str, text: str) -> None:
+        if self.remote:  # An object appears whole by itself.
+            (self.path / name).write_text(text, encoding="utf-8")
+        else:
+            files.write_text(Path(self.path, name), text)
+
+    def write_json(self, name: str, value: Any) -> None:
+        self.write(name, json.dumps(value, indent=2) + "\n")
+
+    def record(self, config: Mapping[str, Any], card: Mapping[str, Any], data: Mapping[str, Any]) -> None:
+        self.write_json("config.json", config)
+        self.write_json("run.json", {"format_version": FORMAT_VERSION, "card": card, "data": data})
+
+    def forget_results(self) -> None:
+        """Scores describe the last step, so they go when a run moves on."""
+        for name in ("scores.json", "report.html"):
+            (self.path / name).unlink(missing_ok=True)
+
+    def check_same_run(self, config: Mapping[str, Any], data: Mapping[str, Any]) -> None:
+        """Refuse to mix two recipes, or two sets of data, in one run."""
+        identity = self.description()["data"]
+        before, now = flatten(self.read("config.json")), flatten(json.loads(json.dumps(config)))
+        changes = [
+            f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
+            for key in sorted(before.keys() | now.keys())
+            if before.get(key) != now.get(key) and key not in defaults.FREE_ON_RESUME | defaults.LOCATIONS
+        ]
+        changes = changes or [f"the data's {key} changed" for key in data if identity.get(key) != data[key]]
+        if changes:
+            raise UserError(
+                f"{self.name} holds a different run: {'; '.join(changes)}. Give the new run its own --workdir."
+            )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder against a second run. The system drops the lock if the process dies."""
+        if self.remote:  # A bucket has no locks, so this guards against runs on the same machine only.
+            path = Path(tempfile.gettempdir(), f"laser_jax-{files.combined_digest([self.path])}.lock")
+        else:
+            path = Path(self.path, ".lock")
+        lock = filelock.FileLock(path)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(f"Another run is training in {self.name}. Stop it, or choose another --workdir.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def checked_format(description: Any, name: str) -> dict[str, Any]:
+    version = description.get("format_version") if isinstance(description, dict) else None
+    if version != FORMAT_VERSION:
+        raise UserError(f"{name} is in format {version}, and this laser_jax reads format {FORMAT_VERSION}. Upgrade it.")
+    return description
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat

@@ -1,0 +1,57 @@
+"""A trained model at rest: the last step of a run, or one `.npz` file that travels without the rest."""
+
+import dataclasses
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+from laser_jax.media import files
+from laser_jax.messages import UserError
+from laser_jax.training import runs
+from laser_jax.training.task import Variables
+
+MAX_MODEL_BYTES = 1 << 30
+
+
+@dataclasses.dataclass(frozen=True)
+class Saved:
+    card: dict[str, Any]
+    variables: Variables
+
+
+def from_run(run: runs.RunFolder) -> Saved:
+    from laser_jax.training import checkpoints  # Orbax is slow to import, and a bundled model does without it.
+
+    card = run.description()["card"]
+    return Saved(card, checkpoints.read_newest(run.checkpoints)[1]["variables"])
+
+
+def write_npz(saved: Saved, path: Path) -> None:
+    arrays = traverse_util.flatten_dict(jax.device_get(saved.variables), sep="/")
+    description = json.dumps({"format_version": runs.FORMAT_VERSION, "card": saved.card})
+    with files.whole(path) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, description=description, **arrays)
+
+
+def read_npz(path: Path) -> Saved:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_MODEL_BYTES:
+                raise UserError(f"{path} claims more than the limit of {MAX_MODEL_BYTES >> 30} GB of weights.")
+            arrays = dict(archive)
+        description = json.loads(str(arrays.pop("description")))
+    except (ValueError, KeyError, EOFError, TypeError, MemoryError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} is damaged, or was not written by `laser-jax export` ({error}).") from None
+    return Saved(runs.checked_format(description, str(path))["card"], traverse_util.unflatten_dict(arrays, sep="/"))
+
+
+def starting_from(start: Saved, fresh: Variables) -> Variables:
+    """The fresh variables, with the weights and running statistics of another model of the same shape."""
+    if jax.tree.map(np.shape, start.variables["params"]) != jax.tree.map(np.shape, fresh["params"]):
+        raise UserError("The model named by `init` has other layers than this config's. Match them, or set init to ''.")
+    return {name: start.variables.get(name, collection) for name, collection in fresh.items()}

@@ -1,0 +1,48 @@
+"""Holding out validation data where the user gave none. Neighbours in a video are near copies, so never at random."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+import numpy as np
+
+SHARE = 0.15
+ENOUGH_CLIPS = 5
+TRAIN_NAMES = ("train", "training")
+VALIDATION_NAMES = ("val", "valid", "validation", "test")
+
+
+def hold_out(names: Sequence[str], kinds: Sequence[object] | None = None) -> np.ndarray:
+    """Mark whole clips if there are enough, or else contiguous blocks of each. `names` are in natural order.
+
+    Whole clips are not taken if training would be left with none of some kind, such as frames without a target.
+    """
+    clips = defaultdict(list)
+    for index, name in enumerate(names):
+        clips[clip_of(name)].append(index)
+    held = np.zeros(len(names), bool)
+    groups = list(clips.values())
+    if len(groups) >= ENOUGH_CLIPS:
+        count = max(1, round(SHARE * len(groups)))
+        for group in np.array_split(np.arange(len(groups)), count) if len(groups) * 2 <= len(names) else []:
+            held[groups[group[len(group) // 2]]] = True
+        kept_kinds = kinds is None or set(kinds) == {kind for kind, out in zip(kinds, held, strict=True) if not out}
+        if 0 < held.mean() <= 2.5 * SHARE and kept_kinds:
+            return held
+        held[:] = False
+    for group in groups if len(groups) * 4 <= len(names) else [list(range(len(names)))]:
+        for stretch in np.array_split(group, min(3, 1 + len(group) // 100)):
+            held[stretch[len(stretch) - round(SHARE * len(stretch)) :]] = True
+    held[-1] |= len(names) > 1 and not held.any()
+    return held
+
+
+def clip_of(name: str) -> str:
+    """`day1/clip07_0014.jpg` is in the clip `day1/clip07`, and `shift.mp4#120` in `shift.mp4`."""
+    video, is_frame, _ = name.rpartition("#")
+    if is_frame:
+        return video
+    path = PurePosixPath(name)
+    stem = re.sub(r"_[a-z]+\.rf\.[0-9a-f]+$", "", path.stem)  # Roboflow's mark on each copy of an image.
+    return str(path.parent / re.sub(r"[\W_]*[0-9]+\W*$", "", stem))

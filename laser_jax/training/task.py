@@ -1,0 +1,52 @@
+"""What the trainer needs to know of a job."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int, Shaped
+
+Variables = dict[str, Any]  # A linen module's collections: "params", and others such as "batch_stats".
+Batch = dict[str, Any]  # "pixels", the windows, beside the labels of their Plan.
+Scores = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Which windows make one batch. A window may overhang its record, and is zero there."""
+
+    records: Int[np.ndarray, " batch"]
+    corners: Int[np.ndarray, "batch 2"]  # Row and column of each window's first pixel.
+    labels: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampler:
+    """Training data as windows of images. `plan` is a pure function of the step, so no iterator needs saving."""
+
+    plan: Callable[[int], Plan]
+    load: Callable[[int], Shaped[np.ndarray, "height width channels"]]
+    window: tuple[int, int]
+    record_bytes: Sequence[int]
+    cached_records: int  # How many decoded records `plan` expects to find at hand.
+
+
+class Task(Protocol):
+    """A model, its loss, its data and its scores."""
+
+    card: dict[str, Any]  # All that prediction needs besides the weights, as JSON.
+    data_identity: dict[str, Any]  # Changes with the data's content, and not with its location.
+    sampler: Sampler
+
+    def init(self, key: jax.Array) -> Variables: ...
+
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[Float[Array, ""], Variables]:
+        """The batch's loss, and the collections that the forward pass changed."""
+
+    def finish(self, variables: Variables) -> Variables:
+        """Fit whatever is fitted once, after the last step."""
+
+    def score(self, variables: Variables) -> Scores:
+        """Score the validation set."""
