@@ -11,6 +11,7 @@ def get_config():
     config.model.widths = (24, 32, 48)
 
     config.data.window = 128
+    config.data.rendered = 4.0  # Dots of the labelled colours, on the frames that have none.
     config.augment.light = 0.4
     config.augment.zoom = 1.4
 

@@ -1,7 +1,12 @@
 """The settings that configs share. A file in `configs/` starts from one of these and states what differs."""
 
+import re
+from pathlib import Path
+
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
+
+from laser_jax.messages import UserError
 
 # A run may resume with other values for these. Any other change makes it a different run.
 FREE_ON_RESUME = frozenset(
@@ -20,7 +25,25 @@ FREE_ON_RESUME = frozenset(
     }
 )
 # These say where files lie. A resumed run compares the files' content instead.
-LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds", "init"})
+LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds"})
+MINIMA = {
+    **dict.fromkeys(("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window"), 1),
+    **dict.fromkeys(("seed", "eval_every", "checkpoint_every", "steps_per_call", "data.rendered"), 0),
+}
+
+
+def find_config(name: str) -> tuple[Path, list[str]]:
+    """The file that `FILE`, `NAME` or `NAME:ARGUMENT` means, and the arguments for its `get_config`."""
+    file, *arguments = re.split(r"(?<=..):", name, maxsplit=1)  # Not at a drive letter's colon.
+    package = Path(__file__).parent
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # Wheel or checkout.
+    bundled = {spelling: path for path in folder.glob("*.py") for spelling in (path.stem, path.name, f"configs/{path.name}")}
+    if Path(file).is_file() and Path(file).suffix == ".py":
+        return Path(file), arguments
+    if file not in bundled:
+        names = ", ".join(sorted({path.stem for path in bundled.values()}))
+        raise UserError(f"{file}: no such config. Give a .py file, or one of: {names}.")
+    return bundled[file], arguments
 
 
 def detection() -> ConfigDict:
@@ -48,7 +71,7 @@ def restoration() -> ConfigDict:
     config.data.channels = "auto"  # "luma" or "rgb". "auto" is luma for grey images and plain super-resolution.
     config.data.label_channel = "same"  # "red" trains against the labels' first channel, as the MATLAB scripts did.
     config.data.peak = placeholder(float)  # The value of white. Unset: 255, 4095 or 65535, by the training set.
-    config.data.window = 48  # The side of an input patch.
+    config.data.window = 48  # The side of an input patch, in pixels, or in blocks for a net that folds them.
     config.data.order = "shuffled"  # "file" reads .h5 patches in their stored order.
     config.data.hold_out = True  # Whether to hold out validation data where there is none.
     config.data.h5_order = "matlab"  # "python" for .h5 files whose patches are not transposed.

@@ -11,6 +11,7 @@ from laser_jax.detect.geometry import Points
 from laser_jax.media import images, inputs, video
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import lasers, site
+from laser_jax.training.sampling import spread
 
 MAX_VIDEO_BACKGROUNDS = 200
 MAX_EXAMPLES = 50
@@ -38,7 +39,7 @@ def rendered(frames: Sequence[Frame], count: int, point_count: int, seed: int) -
     """
     backgrounds = [frame for frame in frames if frame.points is None]
     labelled = spread([frame for frame in frames if frame.points is not None], MAX_EXAMPLES)
-    examples = [site.measure(frame.read(), frame.points) for frame in labelled]
+    examples = [site.measure(frame.read(), frame.points) for frame in labelled if frame.points is not None]
 
     def draw(background: Frame, number: int, points: Points) -> Rgb:
         return site.draw(background.read(), np.random.default_rng([seed, 3, number]), points, examples)
@@ -55,8 +56,3 @@ def rendered(frames: Sequence[Frame], count: int, point_count: int, seed: int) -
         else:
             made.append(background)
     return made
-
-
-def spread(items: Sequence, most: int) -> list:
-    """At most this many of the items, evenly spaced."""
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]

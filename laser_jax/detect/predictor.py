@@ -45,12 +45,12 @@ class Detector:
     """Call it with an RGB or grey array. Coordinates are in pixels of that whole array, whatever the crop."""
 
     def __init__(self, saved: Saved, crop: Sequence[int | str] | None = None, threshold: float | None = None) -> None:
-        self.saved = saved
         self.target: str = saved.card["target"]
         self.crop = Crop.parse(saved.card["crop"] if crop is None else crop)
         self.threshold: float = saved.card["threshold"] if threshold is None else threshold
         if not 0 <= self.threshold <= 1:
             raise UserError(f"The threshold is a probability from 0 to 1, not {self.threshold}.")
+        self.saved = Saved(saved.card | {"crop": self.crop, "threshold": self.threshold}, saved.variables)
         self.net = build_net(saved.card)
         self._variables = jax.device_put(saved.variables)
 
@@ -71,7 +71,7 @@ class Detector:
 
     def traceable(self, frame: UInt8[Array, "height width 3"]) -> dict[str, Array]:
         """All of prediction as one JAX function, for export."""
-        canvas, box, origin = self._on_canvas(frame, jnp)
+        canvas, box, origin = self._on_canvas(jnp.broadcast_to(frame, (*frame.shape[:2], 3)), jnp)
         points, confidence = self.net.apply(self.saved.variables, canvas, box, method="locate")
         (x1, y1), (x2, y2) = points[0], points[-1]
         points = jnp.where((y1 > y2) | ((y1 == y2) & (x1 > x2)), points[::-1], points) + origin

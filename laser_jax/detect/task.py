@@ -8,14 +8,15 @@ import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from laser_jax.detect import augment, calibration, candidates, frames, geometry, heatmaps, mixing, scores, windows
+from laser_jax.detect import augment, calibration, candidates, frames, geometry, heatmaps, mixing, pictures, scores, windows
 from laser_jax.detect.formats.label import Reading
 from laser_jax.detect.frames import Frame, FrameSet
 from laser_jax.detect.geometry import POINT_COUNTS, Crop
 from laser_jax.detect.predictor import Detector, build_net
 from laser_jax.messages import UserError, choose, say
-from laser_jax.training import devices, modules, saved
-from laser_jax.training.task import Batch, Scores, Variables
+from laser_jax.training import devices, modules, saved, splits
+from laser_jax.training.sampling import spread
+from laser_jax.training.task import Batch, Evaluation, Variables
 
 CALIBRATION_FRAMES = 300
 CORRECT_PX = 16  # A candidate this near the label is within the refiner's reach.
@@ -39,7 +40,8 @@ def training_frames(config: ConfigDict, real: list[Frame]) -> tuple[list[Frame],
     """The cropped real frames, backgrounds included, and the frames rendered on those that have no target."""
     backgrounds = mixing.read_backgrounds(Path(config.data.backgrounds)) if config.data.backgrounds else []
     cropped = [frame.cropped(Crop.parse(config.data.crop)) for frame in real + backgrounds]
-    count = min(MAX_RENDERED, max(round(config.data.rendered * len(real)), BACKGROUND_USES * len(backgrounds)))
+    wanted = round(config.data.rendered * len(real)) if config.data.path else 0  # The built-in frames are rendered.
+    count = min(MAX_RENDERED, max(wanted, BACKGROUND_USES * len(backgrounds)))
     if count and all(frame.points is not None for frame in cropped):
         say("Nothing is rendered, as no frame is without a target. data.backgrounds can supply some.")
         count = 0
@@ -70,6 +72,7 @@ class DetectionTask:
             raise UserError(f"No training frame has a {config.target}{' in data.crop' * bool(config.data.crop)}.")
         if all(frame.points is not None for frame in train):
             say(f"Every training frame has a {config.target}, so presence is not calibrated.")
+        splits.warn_of_copies(*([(frame.name, frame.digest) for frame in split] for split in (data.train, data.val)))
         for frame in train + [frame.cropped(self.card["crop"]) for frame in data.val]:
             try:
                 self._net.canvas(frame.width, frame.height)
@@ -106,8 +109,8 @@ class DetectionTask:
         """Calibrate on training frames, real ones first."""
         if not self._uses_windows:
             return variables
-        sample = mixing.spread(self._real, CALIBRATION_FRAMES // (2 if self._rendered else 1))
-        sample += mixing.spread(self._rendered, CALIBRATION_FRAMES - len(sample))
+        sample = spread(self._real, CALIBRATION_FRAMES // (2 if self._rendered else 1))
+        sample += spread(self._rendered, CALIBRATION_FRAMES - len(sample))
         detector = Detector(saved.Saved(self.card | {"crop": None}, variables))
 
         def examine(frame: Frame) -> np.ndarray:
@@ -120,6 +123,10 @@ class DetectionTask:
         present = np.array([frame.points is not None for frame in sample])
         return variables | {"calibration": {"weights": calibration.fit(prior, table[..., :-1], table[..., -1] > 0, present)}}
 
-    def score(self, variables: Variables) -> Scores:
-        self.outcomes = scores.run(Detector(saved.Saved(self.card, variables)), self._val)
-        return scores.summarise(self.outcomes)
+    def evaluate(self, variables: Variables) -> Evaluation:
+        return evaluate(Detector(saved.Saved(self.card, variables)), self._val)
+
+
+def evaluate(detector: Detector, labelled: list[Frame]) -> Evaluation:
+    outcomes = scores.run(detector, labelled)
+    return Evaluation(scores.summarise(outcomes), lambda: pictures.report_sections(outcomes))

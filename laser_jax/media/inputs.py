@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from laser_jax.media import files, images, video
-from laser_jax.messages import UserError
+from laser_jax.messages import UserError, progress
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,3 +53,14 @@ def output_paths(sources: Sequence[Source], output: Path, suffix: Callable[[Sour
         if path.resolve() in given or (path.resolve().parent in folders and (len(given) > 1 or path.exists())):
             raise UserError(f"--output={output} would write {path.name} among the inputs. Choose another folder.")
     return paths
+
+
+def work_through(sources: Sequence[Source], paths: Sequence[Path], work: Callable[[Source, Path], None]) -> list[str]:
+    """Do every file, though some fail, and return the faults."""
+    faults = []
+    for source, path in progress(zip(sources, paths, strict=True), "Predicting", len(sources)):
+        try:
+            work(source, path)
+        except UserError as error:
+            faults.append(str(error) if str(source.path) in str(error) else f"{source.path}: {error}")
+    return faults

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 
@@ -45,7 +46,9 @@ def read(path: Path) -> Iterator[VideoFrame]:
     with container:
         stream = video_stream(container, str(path))
         period = float(1 / (stream.average_rate or stream.guessed_rate or 25))
-        count, origin, time_s, faults = 0, None, -period, []  # type: int, float | None, float, list[str]
+        count, time_s = 0, -period
+        origin: float | None = None
+        faults: list[str] = []
         for decoded in _decode(container, stream, faults):
             if decoded.pts is None:  # A raw stream has no clock but its frame rate.
                 time_s += period
@@ -61,6 +64,16 @@ def read(path: Path) -> Iterator[VideoFrame]:
             claimed_s = max(claimed_s, stream.frames * period, (container.duration or 0) / av.time_base - (origin or 0))
         if faults or (count != stream.frames and claimed_s > time_s + max(0.25, 3 * period)):
             say(f"{path} is cut off or damaged. Kept the {count} frames that decode, up to {time_s:.2f} s.")
+
+
+def read_ahead(path: Path) -> Iterator[tuple[VideoFrame, Rgb]]:
+    """Frames with their pixels, each decoded while the caller works on the one before."""
+    frames = ((frame, frame.pixels()) for frame in read(path))
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, frames, None)
+        while item := coming.result():
+            coming = pool.submit(next, frames, None)
+            yield item
 
 
 def video_stream(container: av.container.InputContainer, name: str) -> av.VideoStream:

@@ -49,7 +49,7 @@ class _Targets(_Rendered, skip_registration=True):
 class LaserBeams(_Targets):
     """Frames with the x and y of a beam's two ends, or with no points."""
 
-    TARGET, SIZE, COUNTS = "beam", (512, 512), {"train": 1000, "validation": 150}  # noqa: RUF012
+    TARGET, SIZE, COUNTS = "beam", (512, 512), {"train": 800, "validation": 150}  # noqa: RUF012
 
 
 class LaserSpots(_Targets):

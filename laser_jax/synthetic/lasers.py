@@ -18,7 +18,7 @@ MAX_TILT = np.radians(32)
 
 def laser_colour(rng: Rng) -> np.ndarray:
     """Red, green or blue, as a sensor sees it: some of the light always leaks into the other channels."""
-    colour = (rng.uniform(0.08, 0.58) + rng.uniform(-0.14, 0.14, 3)).clip(0.03, 0.65)
+    colour = (rng.uniform(0.08, 0.52) + rng.uniform(-0.16, 0.16, 3)).clip(0.03, 0.6)
     colour[rng.choice(3, p=(0.55, 0.3, 0.15))] = 1
     return colour
 
@@ -27,14 +27,15 @@ def beam_glow(rng: Rng, colour: np.ndarray) -> Glow:
     sigma, speckle = log_uniform(rng, 0.7, 3.2), rng.uniform(0, 0.35) * (rng.random() < 0.5)
     if rng.random() < 0.6:
         return Glow(colour, rng.uniform(0.25, 1), sigma, speckle=speckle)
-    return Glow(colour, log_uniform(rng, 0.8, 4), sigma, rng.uniform(0.1, 0.6), sigma * rng.uniform(1.5, 4), speckle)
+    power = log_uniform(rng, 0.8, 4)
+    return Glow(colour, power, sigma, power * rng.uniform(0.12, 0.3), sigma * rng.uniform(2.5, 4.5), speckle)
 
 
 def spot_glow(rng: Rng, colour: np.ndarray) -> Glow:
     sigma = log_uniform(rng, 0.8, 3.2)
     halo = log_uniform(rng, 0.05, 2.5) * (rng.random() < 0.8)
     if rng.random() < 0.35:  # Many cameras bleach a bright dot altogether.
-        return Glow(colour**0.2, log_uniform(rng, 0.8, 5), sigma, halo / 4, sigma * 3)
+        return Glow(colour**0.2, log_uniform(rng, 1, 5), sigma, halo / 4, sigma * 3)
     return Glow(colour, log_uniform(rng, 1, 20), sigma, halo, sigma * rng.uniform(1.5, 5), rng.uniform(0, 0.2))
 
 
@@ -57,6 +58,7 @@ def random_spot(rng: Rng, size: Size) -> Points:
 def beam_scene(rng: Rng, size: Size) -> tuple[Scene, Points | None]:
     """The target is the longest laser line within about 30° of vertical."""
     scene = scenery.backdrop(rng, size, dark_share=0.75)
+    scene = np.minimum(scene * min(1, 0.55 / np.percentile(scene[::8, ::8], 95)), 0.8)  # Leave the beam room to show.
     scenery.add_metal(scene, rng)
     _add_clutter(scene, rng)
     glow = beam_glow(rng, laser_colour(rng))
@@ -90,9 +92,9 @@ def spot_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
     _add_clutter(scene, rng)
     spot = None
     if rng.random() < PRESENT_SHARE:
-        # On pure white a dot would leave no trace.
+        # Among whites a dot would leave no trace.
         places = [random_spot(rng, size) for _ in range(20)]
-        spot = next((place for place in places if scene[int(place[0, 1]), int(place[0, 0])].min() < 0.8), None)
+        spot = next((place for place in places if _whiteness(scene, *place[0].astype(int)) < 0.75), None)
     if spot is not None:
         add_target(scene, rng, spot, spot_glow(rng, laser_colour(rng)))
     return camera.film(scene, rng, dust=rng.uniform(0, 0.25) * (rng.random() < 0.3)), spot
@@ -102,6 +104,10 @@ def dusty_pair(rng: Rng, size: Size) -> tuple[Rgb, Rgb]:
     """A dusty, noisy frame and the clean one."""
     scene = beam_scene(rng, size)[0].clip(0, 1)
     return camera.noisy(camera.dusty(scene, rng, 0.15), rng, rng.uniform(0.02, 0.07)), camera.to_bytes(scene)
+
+
+def _whiteness(scene: Scene, x: int, y: int) -> float:
+    return float(np.percentile(scene[max(0, y - 5) : y + 6, max(0, x - 5) : x + 6].min(axis=2), 75))
 
 
 def _add_clutter(scene: Scene, rng: Rng) -> None:

@@ -17,16 +17,19 @@ def backdrop(rng: Rng, size: Size, dark_share: float) -> Scene:
     if rng.random() < dark_share:
         grey = scene @ np.full((3, 1), 1 / 3, np.float32)
         scene += rng.uniform(0.4, 1) * (grey - scene)
-        return scene * (log_uniform(rng, 0.05, 1.2) * smooth_field(rng, size, 4)) ** rng.uniform(1, 1.5)
-    scene *= rng.uniform(0.5, 1.25) * (1 - rng.uniform(0, 0.6) * smooth_field(rng, size, 3))
-    return scene + rng.uniform(0, 0.25) * _paint(rng, 0.3).astype(np.float32)
+        return scene * rng.uniform(0.02, 1.3) * smooth_field(rng, size, 4)
+    scene *= rng.uniform(0.6, 1.7) * (1 - rng.uniform(0, 0.6) * smooth_field(rng, size, 3))
+    if rng.random() < 0.3:  # Sunlight through leaves, or on anything rough.
+        dapple = sum(smooth_field(rng, size, max(2, max(size) // cell)) for cell in (4, 7, 30)) / 3
+        scene += (dapple - rng.uniform(0.5, 0.7)).clip(0, 0.08) * rng.uniform(2, 7) * _paint(rng, 0.6)
+    return scene + rng.uniform(0, 0.4) * _paint(rng, 0.3).astype(np.float32)
 
 
 def add_metal(scene: Scene, rng: Rng) -> None:
     """Rails and cables that catch the lamps, some of them blown out."""
     size = scene.shape[1], scene.shape[0]
     tint = rng.uniform(0.82, 1, 3)
-    for _ in range(rng.integers(0, 11)):
+    for _ in range(rng.integers(0, 3 + max(size) // 70)):
         tilt = rng.normal(0, 0.2) if rng.random() < 0.7 else rng.uniform(0, np.pi)
         colour = tint * rng.uniform(0.92, 1, 3)
         glow = Glow(colour / colour.max(), log_uniform(rng, 0.2, 2.5), log_uniform(rng, 0.7, 7), speckle=0.05)
@@ -37,7 +40,7 @@ def add_metal(scene: Scene, rng: Rng) -> None:
 def add_lamps(scene: Scene, rng: Rng) -> None:
     """Lamps are far larger than a laser's dot, and glints are dimmer, longer or come in clusters."""
     size = scene.shape[1], scene.shape[0]
-    for _ in range(rng.poisson(0.6)):
+    for _ in range(rng.poisson(0.4)):
         colour = np.array([1, 0.95, 0.85]) ** rng.uniform(-1.5, 4)
         sigma = rng.uniform(9, 24)
         glow = Glow(colour / colour.max(), rng.uniform(1, 5), sigma, rng.uniform(0, 0.4), sigma * 1.5)

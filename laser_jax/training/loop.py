@@ -16,19 +16,18 @@ from laser_jax.training.checkpoints import Checkpoints
 from laser_jax.training.progress import Progress, crossed
 from laser_jax.training.runs import RunFolder
 from laser_jax.training.step import State, compile_steps, initial_state
-from laser_jax.training.task import Scores, Task, Variables
+from laser_jax.training.task import Evaluation, Task, Variables
 
 CALLS_BETWEEN_POLLS = 10  # How often several hosts ask each other whether one was told to stop.
 PROFILED_CALLS = range(10, 20)
 
 
-def train(task: Task, config: ConfigDict, run: RunFolder) -> tuple[Variables, Scores]:
-    """Train to `num_steps` from wherever the run stands, and return its last variables and their scores."""
+def train(task: Task, config: ConfigDict, run: RunFolder) -> Evaluation:
+    """Train to `num_steps` from wherever the run stands, and evaluate its last step."""
     optimizer = optimizers.build(config.optimizer, config.num_steps)
     step, state = _start(task, config, run, optimizer)
     if step == config.num_steps:
-        variables = devices.local_copy(state.variables)
-        return variables, task.score(variables)
+        return task.evaluate(devices.local_copy(state.variables))
 
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(stopping.deferred_signals())
@@ -51,10 +50,11 @@ def train(task: Task, config: ConfigDict, run: RunFolder) -> tuple[Variables, Sc
                         variables = task.finish(variables)
                         state = state._replace(variables=devices.replicate(variables))
                     try:
-                        progress.validated(scores := task.score(variables))
+                        evaluation = task.evaluate(variables)
                     except UserError:  # A validation file that has gone must not cost the training.
                         saver.save(step, *state)
                         raise
+                    progress.validated(evaluation.scores)
                 due = crossed(before, step, config.checkpoint_every)
                 if last or stop or (due and devices.any_host(time.monotonic() - saved_at >= config.checkpoint_gap_s)):
                     progress.catch_up()
@@ -69,7 +69,7 @@ def train(task: Task, config: ConfigDict, run: RunFolder) -> tuple[Variables, Sc
                 f"Training diverged at step {error}: the loss or a weight is NaN or infinite. Checkpoints from before "
                 f"that are kept in {run.name}. Try a lower optimizer.learning_rate, in a new --workdir."
             ) from None
-    return variables, scores
+    return evaluation
 
 
 def _start(

@@ -3,9 +3,12 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Int
+
+T = TypeVar("T")
 
 
 def step_rng(seed: int, step: int) -> np.random.Generator:
@@ -31,6 +34,11 @@ def shuffled_once(seed: int, count: int, start: int, length: int) -> Int[np.ndar
         stride += 1
     first = ((start + seed * 1_000_003) * stride) % count
     return (first + np.arange(length) * stride) % count
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """At most this many of the items, evenly spaced."""
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
 class Pool:

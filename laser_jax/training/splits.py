@@ -7,6 +7,8 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from laser_jax.messages import say, some
+
 SHARE = 0.15
 ENOUGH_CLIPS = 5
 TRAIN_NAMES = ("train", "training")
@@ -36,6 +38,13 @@ def hold_out(names: Sequence[str], kinds: Sequence[object] | None = None) -> np.
             held[stretch[len(stretch) - round(SHARE * len(stretch)) :]] = True
     held[-1] |= len(names) > 1 and not held.any()
     return held
+
+
+def warn_of_copies(train: Sequence[tuple[str, str]], val: Sequence[tuple[str, str]]) -> None:
+    """Given each item's name and digest, name the validation items that are also trained on."""
+    seen = {digest for _, digest in train}
+    if copies := [name for name, digest in val if digest in seen]:
+        say(f"{len(copies)} of {len(val)} validation items are in training too, which flatters the scores: {some(copies)}")
 
 
 def clip_of(name: str) -> str:

@@ -33,6 +33,12 @@ class Sampler:
     cached_records: int  # How many decoded records `plan` expects to find at hand.
 
 
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    scores: Scores
+    illustrate: Callable[[], list[str]]  # Sections for the report. They are slow to draw, so only on request.
+
+
 class Task(Protocol):
     """A model, its loss, its data and its scores."""
 
@@ -48,5 +54,5 @@ class Task(Protocol):
     def finish(self, variables: Variables) -> Variables:
         """Fit whatever is fitted once, after the last step."""
 
-    def score(self, variables: Variables) -> Scores:
+    def evaluate(self, variables: Variables) -> Evaluation:
         """Score the validation set."""

@@ -1,0 +1,151 @@
+"""What the verbs and Python programs call. A task's modules load only when it is used, to keep commands quick."""
+
+import contextlib
+import copy
+import os
+import runpy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ml_collections import ConfigDict
+
+from laser_jax import defaults
+from laser_jax.messages import UserError, choose
+from laser_jax.training import devices, saved
+from laser_jax.training.runs import RunFolder
+from laser_jax.training.task import Evaluation, Scores, Task
+
+if TYPE_CHECKING:
+    from laser_jax.detect.predictor import Detector
+    from laser_jax.restore.predictor import Restorer
+
+Location = str | os.PathLike[str]
+BUNDLED_MODELS = Path(__file__).parent / "bundled"
+
+
+def get_config(name: str) -> ConfigDict:
+    """A config to change and pass to `train`: a bundled one's name, a file, or `caffe:PATH_TO_SOLVER`."""
+    path, arguments = defaults.find_config(name)
+    return runpy.run_path(str(path))["get_config"](*arguments).lock()
+
+
+def train(config: ConfigDict, workdir: Location) -> Scores:
+    """Train in `workdir`, or carry on there, and return the last step's validation scores."""
+    from laser_jax.report import page
+    from laser_jax.training import checkpoints, loop, metrics
+
+    config, run = _checked(config), RunFolder(workdir)
+    if config.distributed or "JAX_NUM_PROCESSES" in os.environ:
+        devices.join_hosts()
+    devices.host_rows(config.batch_size)
+    resumes = bool(checkpoints.steps(run.checkpoints))
+    if resumes:
+        run.check_same_run(config.to_dict(), data={})  # A changed recipe is refused before the data is read.
+    task = _task(config, _read_model(config.init, config.data.get("h5_order")) if config.init and not resumes else None)
+    with run.locked() if devices.is_lead() else contextlib.nullcontext():
+        evaluation = loop.train(task, config, run)
+        if devices.is_lead():
+            run.write_json("scores.json", evaluation.scores)
+            sections = [page.curves(metrics.read(run)), *evaluation.illustrate()]
+            run.write("report.html", page.render(f"Run {run.path.name}", evaluation.scores, sections))
+    return evaluation.scores
+
+
+def load(
+    model: Location,
+    *,
+    crop: Sequence[int | str] | None = None,
+    threshold: float | None = None,
+    scale: int | None = None,
+    h5_order: str = "matlab",
+) -> "Detector | Restorer":
+    """A callable from a numpy image to a `Detection` or to an image.
+
+    `model` is a run's folder, a bundled model's name, or an `.npz`, `.mat` or `.caffemodel` file. `crop` and `threshold`
+    replace a detector's own, and `scale` a restorer's. `h5_order` says who wrote a `.caffemodel`'s training patches.
+    """
+    found = _read_model(model, h5_order)
+    if found.card["task"] == "detect":
+        from laser_jax.detect.predictor import Detector
+
+        if scale is not None:
+            raise UserError(f"{model} is a detector, and a scale is for restoration.")
+        return Detector(found, crop, threshold)
+    from laser_jax.restore.predictor import Restorer
+
+    if crop is not None or threshold is not None:
+        raise UserError(f"{model} restores images, and a crop or a threshold is for a detector.")
+    return Restorer(found, scale)
+
+
+def evaluate(
+    model: Location, data: Location | None = None, *, split: str = "val", encoding: str | None = None, **options: Any
+) -> Evaluation:
+    """Score a model on labelled data, or on its run's validation set. `options` are those of `load`.
+
+    Of data that is split, `split` picks "val", "train" or "all". Other data is scored whole.
+    """
+    predictor: Any = load(model, **options)
+    card, wanted = predictor.saved.card, choose({"val": ("val",), "train": ("train",), "all": ()}, split, "The split")
+    encoding = encoding or card["encoding"]
+    if data is None and not RunFolder(model).exists():
+        raise UserError(f"{model} has no validation set of its own. Give labelled data with --input.")
+    config = ConfigDict(RunFolder(model).read("config.json")) if data is None else None
+    if card["task"] == "detect":
+        from laser_jax.detect import frames, task
+        from laser_jax.detect.formats.label import Reading
+
+        found = task.read_data(config) if config else frames.read(str(data), Reading(card["target"], encoding), wanted)
+        train, val = found.usable().train, found.val
+        return task.evaluate(predictor, _of_split(train, val, split) if config else train + val)
+    from laser_jax.restore import sources
+    from laser_jax.restore import task as restoration
+
+    if config:
+        return restoration.evaluate(predictor, _of_split(*restoration.read_data(config), split))
+    splits = sources.read(str(data), wanted, options.get("h5_order", "matlab"), encoding)
+    return restoration.evaluate(predictor, [item for items in splits.values() for item in items])
+
+
+def _of_split(train: list[Any], val: list[Any], split: str) -> list[Any]:
+    return {"train": train, "val": val, "all": train + val}[split]
+
+
+def _task(config: ConfigDict, start: saved.Saved | None) -> Task:
+    from laser_jax.detect.task import DetectionTask
+    from laser_jax.restore.task import RestorationTask
+
+    tasks: dict[str, Any] = {"detect": DetectionTask, "restore": RestorationTask}
+    return choose(tasks, config.task, "task")(config, start)
+
+
+def _checked(config: ConfigDict) -> ConfigDict:
+    """A copy whose paths hold from any working folder."""
+    config = copy.deepcopy(config)
+    for key, least in defaults.MINIMA.items():
+        if key.rpartition(".")[2] in (config.data if "." in key else config) and config[key] < least:
+            raise UserError(f"{key} is {config[key]}, and must be at least {least}.")
+    for key in (key.removeprefix("data.") for key in defaults.LOCATIONS):
+        if config.data.get(key) and (path := Path(config.data[key]).expanduser()).exists():
+            config.data[key] = str(path.resolve())
+    return config
+
+
+def _read_model(model: Location, h5_order: str) -> saved.Saved:
+    path, run = Path(model), RunFolder(model)
+    bundled = {file.stem: file for file in sorted(BUNDLED_MODELS.glob("*.npz"))}
+    if not path.is_file() and run.exists():
+        return saved.from_run(run)
+    if str(model) in bundled:
+        return saved.read_npz(bundled[str(model)])
+    if path.is_file() and path.suffix.lower() == ".npz":
+        return saved.read_npz(path)
+    if path.is_file() and path.suffix.lower() in (".mat", ".caffemodel"):
+        from laser_jax.restore import filters
+
+        return filters.read(path, h5_order)
+    raise UserError(
+        f"{model} is not a model. Give a run's folder (it holds run.json), an .npz, .mat or .caffemodel file, "
+        f"or one of: {', '.join(bundled)}."
+    )

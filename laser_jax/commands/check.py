@@ -1,0 +1,26 @@
+"""Show what a data set holds and what is wrong with it, and draw a sheet of samples. It takes the flags of train.
+
+  laser-jax check --config=detect --config.data.path=my_frames
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from laser_jax.commands import parsing
+from laser_jax.detect import check as detection
+from laser_jax.media import images
+from laser_jax.messages import UserError, say
+from laser_jax.report import sheets
+from laser_jax.restore import check as restoration
+
+
+def run(arguments: Sequence[str]) -> None:
+    config, workdir = parsing.parse_config(arguments, __doc__)
+    findings = (detection if config.task == "detect" else restoration).examine(config)
+    print("\n".join(findings.lines), flush=True)
+    if findings.samples:
+        path = Path(workdir, "check.jpg")
+        images.write(path, [sheets.contact_sheet(findings.samples)])
+        say(f"Samples with their labels: {path}")
+    if findings.faults:
+        raise UserError("\nError: ".join(findings.faults))

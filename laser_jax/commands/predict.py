@@ -1,0 +1,44 @@
+"""Run a model on an image, a folder or a video.
+
+A detector writes predictions.csv and overlays. A restorer writes an image for each image.
+
+  laser-jax predict --model=beam --input=clip.mp4 --output=out
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+
+from laser_jax import api
+from laser_jax.commands import parsing
+from laser_jax.detect import outputs as detections
+from laser_jax.detect.predictor import Detector
+from laser_jax.media import inputs
+from laser_jax.messages import UserError, say
+from laser_jax.restore import outputs as restorations
+
+
+def run(arguments: Sequence[str]) -> None:
+    values = flags.FlagValues()
+    parsing.define_model_flags(values)
+    flags.DEFINE_string("input", None, "An image, a video, or a folder of them.", flag_values=values)
+    flags.DEFINE_string("output", None, "The folder to write to.", flag_values=values)
+    flags.DEFINE_bool("overlays", True, "Draw detections on the frames. --nooverlays is quicker.", flag_values=values)
+    about = "Save this many frames of each video in OUTPUT/to_label, with guesses to correct in LabelMe."
+    flags.DEFINE_integer("to_label", 0, about, lower_bound=0, flag_values=values)
+    parsing.parse(values, arguments, __doc__, required=["model", "input", "output"])
+
+    output = Path(values.output)
+    sources = inputs.find(Path(values.input), skip=output)
+    model = api.load(values.model, **parsing.model_options(values))
+    if values.to_label and not (isinstance(model, Detector) and any(source.is_video for source in sources)):
+        raise UserError("--to_label needs a detector and a video.")
+    if isinstance(model, Detector):
+        faults = detections.write_all(model, sources, output, values.overlays, values.to_label)
+    else:
+        faults = restorations.write_all(model, sources, output)
+    if len(faults) < len(sources):
+        say(f"Done {len(sources) - len(faults)} of {len(sources)} files, in {output}")
+    if faults:
+        raise UserError("\nError: ".join(faults))

@@ -1,0 +1,22 @@
+"""Train a model. The same command carries on after a stop.
+
+  laser-jax --config=detect --config.data.path=my_frames
+"""
+
+import shlex
+from collections.abc import Sequence
+
+from laser_jax import api
+from laser_jax.commands import parsing
+from laser_jax.messages import say
+from laser_jax.report import tables
+from laser_jax.training import devices
+
+
+def run(arguments: Sequence[str]) -> None:
+    config, workdir = parsing.parse_config(arguments, __doc__)
+    scores = api.train(config, workdir)
+    if devices.is_lead():
+        source = "FRAMES_OR_VIDEO" if config.task == "detect" else "IMAGES"
+        say(f"\n{tables.as_text(scores)}\n\nCurves and the worst cases: {workdir}/report.html")
+        say(f"Next: python -m laser_jax.main predict --model={shlex.quote(workdir)} --input={source} --output=out")

@@ -1,0 +1,39 @@
+"""The frames of a video that are most worth labelling, with the detector's guesses as LabelMe files."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from laser_jax.detect.formats import labelme
+from laser_jax.detect.predictor import Detector
+from laser_jax.media import files, images, video
+from laser_jax.messages import say
+
+
+def choose_frames(confidences: Float[np.ndarray, " frames"], threshold: float, count: int) -> set[int]:
+    """One frame from each of `count` equal stretches: the middle one and the least certain one by turns.
+
+    The turns fall so that the least certain frame of all is among them.
+    """
+    doubt = np.abs(confidences - threshold)
+    stretches = np.array_split(np.arange(len(doubt)), min(count, len(doubt)))
+    turn = next(i for i, stretch in enumerate(stretches) if doubt.argmin() in stretch) % 2
+    return {int(s[doubt[s].argmin()] if i % 2 == turn else s[len(s) // 2]) for i, s in enumerate(stretches)}
+
+
+def write(detector: Detector, path: Path, confidences: np.ndarray, count: int, folder: Path, stem: str) -> None:
+    """A frame that has a label file already is left alone, image and all."""
+    wanted, written = choose_frames(confidences, detector.threshold, count), 0
+    for frame in video.read(path):
+        label = folder / f"{stem}_{frame.number:06d}.json"
+        if frame.number in wanted and not label.exists():
+            pixels, image = frame.pixels(), label.with_suffix(".png")
+            images.write(image, [pixels])
+            size = pixels.shape[1], pixels.shape[0]
+            files.write_text(label, labelme.guess(image.name, size, detector.target, detector(pixels).points))
+            written += 1
+        if frame.number == max(wanted):
+            break
+    kept = f", and kept {len(wanted) - written} that were there" * (written < len(wanted))
+    say(f"Wrote {written} frames to {folder}{kept}. In LabelMe, correct each and tick its `{labelme.CONFIRMED}` flag.")

@@ -1,0 +1,75 @@
+"""Find laser beams and dots in camera frames, and learn image-to-image mappings.
+
+Usage: laser-jax [VERB] --flag=value ...
+
+  train     train a model, or carry on training it (the default)
+  eval      score a model on labelled data
+  predict   run a model on an image, a folder or a video
+  watch     raise an alarm when a live beam's length is wrong
+  check     show what a data set holds and what is wrong with it
+  render    write a labelled synthetic set
+  export    write a model as .onnx, .tflite, .mat or .npz
+
+`laser-jax VERB --help` shows a verb's flags, with an example.
+"""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from laser_jax import runtime
+from laser_jax.messages import UserError, say
+
+VERBS = ("train", "eval", "predict", "watch", "check", "render", "export")
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Carry out one command line, and return its exit status."""
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        print(__doc__)
+        return 0
+    verb, *rest = ("train", *arguments) if arguments[0].startswith("-") else arguments
+    try:
+        if verb not in VERBS:
+            raise UserError(f"{verb!r} is not a verb. Use one of: {', '.join(VERBS)}.")
+        importlib.import_module(f"laser_jax.commands.{verb}").run(rest)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt as stop:
+        say(str(stop) or "Stopped.")
+        return getattr(stop, "exit_status", 128 + signal.SIGINT)
+    except BrokenPipeError:  # Whatever read our output has gone.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (UserError, OSError) as error:
+        say(f"Error: {_without_addresses(str(error), arguments)}")
+        return 2
+    return 0
+
+
+def main() -> None:
+    runtime.silence_native_logs()
+    runtime.cache_compilations()
+    runtime.keep_freed_memory()
+    logging.getLogger("absl").disabled = True  # Orbax and TFDS narrate through it. Their failures are exceptions.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that half-written files are cleared away.
+    sys.exit(run(sys.argv[1:]))
+
+
+def _without_addresses(message: str, arguments: Sequence[str]) -> str:
+    """A camera's address may hold a password anywhere in it, and may have been typed after any flag."""
+    for argument in arguments:
+        address = argument.partition("=")[2] if argument.startswith("-") else argument
+        if "://" in address and not address.startswith("gs://"):
+            for spelling in (address, repr(address)[1:-1], os.path.normpath(address)):
+                message = message.replace(spelling, address.partition("://")[0] + "://...")
+    return message
+
+
+if __name__ == "__main__":
+    main()

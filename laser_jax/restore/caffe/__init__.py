@@ -1,0 +1,1 @@
+"""Caffe's solver, net and weight files."""

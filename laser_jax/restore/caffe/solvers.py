@@ -1,0 +1,141 @@
+"""A Caffe solver and its net, as a config."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from laser_jax import defaults
+from laser_jax.messages import UserError
+from laser_jax.restore import hdf5
+from laser_jax.restore.caffe import nets, schema
+from laser_jax.restore.chains import Filler
+
+POLICIES = ("fixed", "step", "multistep", "exp", "inv", "poly", "sigmoid")
+TRAIN, TEST = range(2)
+
+
+def to_config(solver_path: str) -> ConfigDict:
+    """Where Caffe would write, and on which device it would run, change no result and are ignored."""
+    if not solver_path:
+        raise UserError("Name the solver after a colon: --config=configs/caffe.py:solver.prototxt")
+    path = Path(solver_path)
+    solver = schema.read_text(path, "Solver")
+    if not (solver.net or solver.train_net):
+        raise UserError(f"{path} names no `net`.")
+    net_path = hdf5.resolve(solver.net or solver.train_net, path)
+    test_path = hdf5.resolve(solver.test_net[0], path) if solver.test_net else net_path
+
+    config = defaults.restoration()
+    config.dtype = "float32"
+    config.loss = "euclidean"
+    config.seed = max(0, solver.random_seed)
+    config.num_steps = solver.max_iter
+    config.steps_per_call = 100
+    config.log_every = solver.display or (1 if solver.max_iter <= 1000 else 100)
+    config.eval_every = solver.test_interval
+    config.checkpoint_every = solver.snapshot or config.checkpoint_every
+    config.data.hold_out = False
+    _set_optimizer(config.optimizer, solver, path)
+
+    layers = _in_phase(net_path, TRAIN)
+    data = _data_layer(layers, net_path)
+    config.batch_size = data.batch_size * solver.iter_size  # Caffe averages the gradients of that many batches.
+    config.data.order = "shuffled" if data.shuffle else "file"
+    config.data.path = str(hdf5.resolve(data.source, net_path))
+    tested = _in_phase(test_path, TEST)
+    if solver.test_iter and any(layer.type == "HDF5Data" for layer in tested):
+        config.data.eval_path = str(hdf5.resolve(_data_layer(tested, test_path).source, test_path))
+    inputs = hdf5.blocks(hdf5.listed(Path(config.data.path), "utf-8")[:1], "matlab")[0]
+    _set_model(config, layers, inputs, net_path)
+    if len(solver.weights) > 1:
+        raise UserError(f"{path}: more than one `weights` file is not supported.")
+    if solver.weights:
+        config.init = str(hdf5.resolve(solver.weights[0], path))
+    return config
+
+
+def _set_optimizer(settings: ConfigDict, solver: Any, path: Path) -> None:
+    refusals = {
+        f"type {solver.type!r}": solver.type != "SGD",
+        f"solver_type {schema.ENUMS['SolverType'][solver.solver_type]}": solver.solver_type,
+        f"regularization_type {solver.regularization_type!r}": solver.regularization_type != "L2",
+        f"lr_policy {solver.lr_policy!r}": solver.lr_policy not in POLICIES,
+        "lr_policy 'step' without a stepsize": solver.lr_policy == "step" and solver.stepsize < 1,
+    }
+    for setting, found in refusals.items():
+        if found:
+            raise UserError(f"{path}: {setting} is not supported.")
+    settings.update(name="caffe_sgd", schedule=solver.lr_policy, warmup_steps=0, nesterov=False)
+    settings.update(stepsize=solver.stepsize, stepvalues=tuple(solver.stepvalue), learning_rate=_typed(solver.base_lr))
+    settings.update({key: _typed(getattr(solver, key)) for key in ("momentum", "weight_decay", "gamma", "power")})
+    settings.clip_norm = max(0.0, _typed(solver.clip_gradients)) / solver.iter_size  # Caffe clips the sum.
+
+
+def _set_model(config: ConfigDict, layers: list[Any], data: hdf5.Block, path: Path) -> None:
+    chain = nets.convolutions(layers, path)
+    tops = next(list(layer.top) for layer in layers if layer.type == "HDF5Data")
+    losses = [layer for layer in layers if layer.type == "EuclideanLoss"]
+    if set(tops) != {"data", "label"} or chain[0].source.bottom[0] != "data":
+        raise UserError(f"{path}: the HDF5Data layer must give `data`, to the first convolution, and `label`.")
+    if len(losses) != 1 or "label" not in losses[0].bottom:
+        raise UserError(f"{path} must end in one EuclideanLoss, against `label`.")
+    if any(set(layer.loss_weight) - {float(layer is losses[0])} for layer in layers):
+        raise UserError(f"{path}: loss_weight is not supported. Scale base_lr instead.")
+    shared = [spec.name for layer in layers for spec in layer.param if spec.name]
+    if len(set(shared)) < len(shared):
+        raise UserError(f"{path}: weights shared through a param's `name` are not supported.")
+    widths = [data.input_shape[2], *(c.source.convolution_param.num_output for c in chain)]
+    if widths[-1] != data.label_shape[2]:
+        raise UserError(f"{path}: the last num_output is {widths[-1]}, and labels have {data.label_shape[2]} channels.")
+
+    fillers = []
+    for i, convolution in enumerate(chain):
+        settings, specs = convolution.source.convolution_param, list(convolution.source.param)
+        where, area = f"{path}, layer {convolution.source.name!r}", convolution.size**2
+        fans = {"weight": (widths[i] * area, widths[i + 1] * area), "bias": (1, widths[i + 1])}
+        weights, biases = (_filler(getattr(settings, f"{kind}_filler"), *fans[kind], where) for kind in fans)
+        fillers.append((weights, biases if settings.bias_term else ("normal", 0.0, 0.0)))
+        for key in ("lr_mult", "decay_mult"):
+            weight, bias = ([_typed(getattr(spec, key)) for spec in specs] + [1.0, 1.0])[:2]
+            config.optimizer[key][f"conv{i + 1}"] = weight, bias * settings.bias_term
+    config.model.update(name="chain", widths=tuple(widths[1:-1]), fillers=tuple(fillers))
+    config.model.kernels = tuple(convolution.size for convolution in chain)
+    config.model.slopes = tuple(_typed(convolution.slope) for convolution in chain)
+    config.model.padded = tuple(convolution.padded for convolution in chain)
+
+
+def _filler(filler: Any, fan_in: int, fan_out: int, where: str) -> Filler:
+    fan = (fan_in, fan_out, (fan_in + fan_out) / 2)[filler.variance_norm]
+    known = {
+        "constant": ("normal", _typed(filler.value), 0.0),
+        "gaussian": ("normal", _typed(filler.mean), _typed(filler.std)),
+        "uniform": ("uniform", _typed(filler.min), _typed(filler.max)),
+        "xavier": ("uniform", -((3 / fan) ** 0.5), (3 / fan) ** 0.5),
+        "msra": ("normal", 0.0, (2 / fan) ** 0.5),
+    }
+    if filler.type not in known:
+        raise UserError(f"{where}: the filler {filler.type!r} is not supported. Use one of: {', '.join(known)}.")
+    return known[filler.type]
+
+
+def _in_phase(path: Path, phase: int) -> list[Any]:
+    def applies(rules: Any) -> bool:
+        return any(rule.phase == phase or not rule.HasField("phase") for rule in rules)
+
+    layers = schema.read_text(path, "Net").layer
+    return [layer for layer in layers if (not layer.include or applies(layer.include)) and not applies(layer.exclude)]
+
+
+def _data_layer(layers: list[Any], path: Path) -> Any:
+    found = [layer.hdf5_data_param for layer in layers if layer.type == "HDF5Data"]
+    if len(found) != 1:
+        nets.convolutions(layers, path)  # Names a data layer of another type.
+        raise UserError(f"{path} needs one HDF5Data layer a phase, and has {len(found)}.")
+    return found[0]
+
+
+def _typed(value: float) -> float:
+    """A float32 as the decimal that was typed: 0.01, not 0.009999999776."""
+    return float(str(np.float32(value)))

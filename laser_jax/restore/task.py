@@ -1,0 +1,143 @@
+"""Restoration as a task for the trainer."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from laser_jax.media import files
+from laser_jax.messages import UserError, choose, say, some
+from laser_jax.restore import hdf5, pairs, patches, pictures, scores, sources
+from laser_jax.restore.chains import Chain, Images
+from laser_jax.restore.predictor import Restorer, build_net
+from laser_jax.restore.sources import Item, Picture
+from laser_jax.training import devices, modules, saved, splits
+from laser_jax.training.task import Batch, Evaluation, Variables
+
+LOSSES: dict[str, Callable[[Images], Array]] = {
+    "mse": lambda error: jnp.mean(error**2),
+    "l1": lambda error: jnp.mean(jnp.abs(error)),
+    "euclidean": lambda error: jnp.sum(error**2) / (2 * len(error)),
+}
+MAX_HELD_OUT = 50  # Whole images are slow to score, and this many settle the mean.
+SAMPLE_PATCHES = 64  # Real patches for a net that fits its first weights to the data.
+
+
+def read_data(config: ConfigDict) -> tuple[list[Item], list[Item]]:
+    """Training and validation data, with the latter held out if the user gave none."""
+    data, path = config.data, config.data.path or sources.BUILT_IN
+    found = sources.read(path, ("train",) if data.eval_path else ("train", "val"), data.h5_order, data.encoding)
+    if "train" not in found:
+        raise UserError(f"{path} holds validation data only. Add TrainPhotos and TrainLabels, or a train folder.")
+    train = found["train"]
+    if data.eval_path:
+        return train, next(iter(sources.read(data.eval_path, ("val",), data.h5_order, data.encoding).values()))
+    if "val" in found or not data.hold_out:
+        return train, found.get("val", [])
+    held = splits.hold_out([item.name for item in train])
+    held[np.flatnonzero(held)[:-MAX_HELD_OUT]] = False
+    train, val = ([item for item, out in zip(train, held, strict=True) if out == side] for side in (False, True))
+    say(f"{path} has no validation split, so {len(val)} are held out: {some([item.name for item in val])}")
+    return train, val
+
+
+class RestorationTask:
+    def __init__(self, config: ConfigDict, start: saved.Saved | None) -> None:
+        self._start = start
+        self._measure = choose(LOSSES, config.loss, "loss")
+        train, self._val = read_data(config)
+        self._preparation = preparation = pairs.prepare_for(train, config.data)
+        scores.check(preparation, train)
+        scores.check(preparation, self._val)
+        splits.warn_of_copies(*([(item.name, item.digest) for item in items] for items in (train, self._val)))
+        self.card = {
+            "task": "restore",
+            "model": {"block": max(2, preparation.scale)} | config.model.to_dict(),
+            "preparation": dataclasses.asdict(preparation),
+            "encoding": config.data.encoding,
+        }
+        self.data_identity = {
+            f"{split} images": files.combined_digest(item.digest for item in items)
+            for split, items in (("training", train), ("validation", self._val))
+        }
+        deep = preparation.dtype != "uint8"
+        self._net = build_net(self.card, jnp.float32 if deep else devices.compute_dtype(config.dtype))
+
+        images = [item for item in train if isinstance(item, Picture)]
+        blocks = [item for item in train if isinstance(item, hdf5.Block)]
+        if blocks:
+            self.sampler = patches.from_blocks(blocks, config)
+        else:
+            self.sampler = patches.from_pictures(images, preparation, getattr(self._net, "block", 1), config)
+        self._label_size = blocks[0].label_shape[:2] if blocks else self.sampler.window
+        self._unit = 1.0 if blocks else preparation.peak
+        clean = bool(images) and images[0].input is None
+        self._flips = choose({"auto": clean, "all": True, "none": False}, config.augment.flips, "augment.flips")
+        if isinstance(self._net, Chain):
+            self._check_sizes(self._net, must_match=bool(blocks) and config.loss == "euclidean")
+        kind = "Blocks of patches" if blocks else "Clean images" if clean else "Pairs"
+        channels = f"{'RGB' if preparation.inputs == 3 else 'one channel'}, ×{preparation.scale}, peak {self._unit:g}"
+        say(f"{kind} ({channels}): {len(train)} to train on, {len(self._val)} to validate on.")
+
+    def init(self, key: jax.Array) -> Variables:
+        inputs, _ = self._split(self._sample())
+        variables = self._net.init(key, inputs, **modules.mode(self._net, False))
+        return saved.starting_from(self._start, variables) if self._start else variables
+
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[Float[Array, ""], Variables]:
+        flip_key, dropout_key = jax.random.split(key)
+        inputs, labels = self._split(_flipped(batch["pixels"], flip_key) if self._flips else batch["pixels"])
+        outputs, changed = modules.apply_in_training(self._net, variables, dropout_key, inputs)
+        cut_off = np.subtract(inputs.shape[1:3], outputs.shape[1:3]) if outputs.ndim == 4 else np.array([-1])
+        if (cut_off < 0).any() or (cut_off % 2).any() or outputs.shape[-1] != labels.shape[-1]:
+            raise UserError(
+                f"For patches of {inputs.shape} the model gives {outputs.shape}. It must give their whole or their "
+                f"centre, with `outputs` = {labels.shape[-1]} channels."
+            )
+        size = np.minimum(outputs.shape[1:3], self._label_size)
+        return self._measure(patches.centre(outputs, size) - patches.centre(labels, size)), changed
+
+    def finish(self, variables: Variables) -> Variables:
+        return variables
+
+    def evaluate(self, variables: Variables) -> Evaluation:
+        return evaluate(Restorer(saved.Saved(self.card, variables)), self._val)
+
+    def _split(self, windows: Array | np.ndarray) -> tuple[Images, Images]:
+        both = jnp.asarray(windows, jnp.float32) / self._unit
+        return both[..., : self._preparation.inputs], both[..., self._preparation.inputs :]
+
+    def _sample(self) -> np.ndarray:
+        plan = self.sampler.plan(0)
+        records = {record: self.sampler.load(record) for record in set(plan.records[:16].tolist())}
+        rng, (height, width), windows = np.random.default_rng(0), self.sampler.window, []
+        for record in np.resize(plan.records[:16], SAMPLE_PATCHES):
+            top, left = rng.integers(np.array(records[record].shape[:2]) // (height, width)) * (height, width)
+            windows.append(records[record][top : top + height, left : left + width])
+        return np.stack(windows)
+
+    def _check_sizes(self, net: Chain, must_match: bool) -> None:
+        lost = sum(size - 1 for i, size in enumerate(net.kernels) if not (net.padded and net.padded[i]))
+        size = tuple(side - lost for side in self.sampler.window)
+        if min(size) < 1 or (must_match and size != self._label_size):
+            raise UserError(
+                f"Kernels of {net.kernels} turn a patch of {self.sampler.window} into {size}, and the labels are "
+                f"{self._label_size}. Change the kernels, or the size of the patches."
+            )
+
+
+def evaluate(restorer: Restorer, items: list[Item]) -> Evaluation:
+    found = scores.score(restorer, items)
+    return Evaluation(found, lambda: pictures.report_sections(restorer, items, found))
+
+
+def _flipped(windows: Images, key: jax.Array) -> Images:
+    """Each window in one of the eight ways that a square can lie."""
+    dice = jax.random.bernoulli(key, shape=(3, len(windows), 1, 1, 1))
+    windows = jnp.where(dice[0], windows[:, ::-1], windows)
+    windows = jnp.where(dice[1], windows[:, :, ::-1], windows)
+    return jnp.where(dice[2], windows.swapaxes(1, 2), windows) if windows.shape[1] == windows.shape[2] else windows
