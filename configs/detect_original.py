@@ -11,6 +11,7 @@ def get_config():
     config.model.name = "original"
     config.model.size = 1000
     config.model.widths = (128, 256, 512, 2000)
+    config.data.path = "laser_beams_large"
 
     config.num_steps = 1000  # Ten epochs of 1000 frames.
     config.batch_size = 10

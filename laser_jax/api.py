@@ -62,8 +62,8 @@ def load(
 ) -> "Detector | Restorer":
     """A callable from a numpy image to a `Detection` or to an image.
 
-    `model` is a run's folder, a bundled model's name, or an `.npz`, `.mat` or `.caffemodel` file. `crop` and `threshold`
-    replace a detector's own, and `scale` a restorer's. `h5_order` says who wrote a `.caffemodel`'s training patches.
+    `model` is a run's folder, a bundled model's name, or an `.npz`, `.mat` or `.caffemodel` file. `crop` and
+    `threshold` replace a detector's own, and `scale` a restorer's. `h5_order` says who wrote a `.caffemodel`'s patches.
     """
     found = _read_model(model, h5_order)
     if found.card["task"] == "detect":

@@ -37,7 +37,9 @@ def find_config(name: str) -> tuple[Path, list[str]]:
     file, *arguments = re.split(r"(?<=..):", name, maxsplit=1)  # Not at a drive letter's colon.
     package = Path(__file__).parent
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # Wheel or checkout.
-    bundled = {spelling: path for path in folder.glob("*.py") for spelling in (path.stem, path.name, f"configs/{path.name}")}
+    bundled = {
+        spelling: path for path in folder.glob("*.py") for spelling in (path.stem, path.name, f"configs/{path.name}")
+    }
     if Path(file).is_file() and Path(file).suffix == ".py":
         return Path(file), arguments
     if file not in bundled:

@@ -88,7 +88,12 @@ def _to_onnx(tflite: bytes, names: dict[str, str]) -> bytes:
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.tflite").write_bytes(tflite)
-        model, _ = tf2onnx.convert.from_tflite(str(Path(folder, "model.tflite")), opset=17, tensors_to_rename=names)
+        model, _ = tf2onnx.convert.from_tflite(str(Path(folder, "model.tflite")), opset=17)
+    for ends in (model.graph.input, model.graph.output):
+        for end in ends:
+            end.name = names[end.name]
+    for tensors in (tensors for node in model.graph.node for tensors in (node.input, node.output)):
+        tensors[:] = [names.get(name, name) for name in tensors]
     model.graph.doc_string = ""  # It names the temporary file.
     return model.SerializeToString()
 

@@ -1,10 +1,10 @@
 """Write a model as one file, in the format of the file's ending.
 
-  .onnx, .tflite   all of prediction, for 8-bit frames of one size. They need the extras of the same names.
-  .mat             the three layers of an SRCNN, for MATLAB or Octave.
-  .npz             the weights alone, which --model takes.
+.onnx, .tflite   all of prediction, for 8-bit frames of one size. They need the extras of the same names.
+.mat             the three layers of an SRCNN, for MATLAB or Octave.
+.npz             the weights alone, which --model takes.
 
-  laser-jax export --model=runs/detect --output=beam.onnx --size=1920x1080
+laser-jax export --model=runs/detect --output=beam.onnx --size=1920x1080
 """
 
 from collections.abc import Sequence
@@ -36,7 +36,9 @@ def run(arguments: Sequence[str]) -> None:
         saved.write_npz(model.saved, path)
     elif ending == ".mat":
         if not isinstance(model, Restorer):
-            raise UserError("x.mat holds three plain convolutions, and this is a detector. Export it to .onnx or .tflite.")
+            raise UserError(
+                "x.mat holds three plain convolutions, and this is a detector. Export it to .onnx or .tflite."
+            )
         filters.write_mat(model, path)
     elif ending in portable.FORMATS:
         if not values.size:

@@ -34,13 +34,17 @@ def parse(values: flags.FlagValues, arguments: Sequence[str], usage: str | None,
 
 
 def define_model_flags(values: flags.FlagValues, *, detects: bool = True, restores: bool = True) -> None:
-    flags.DEFINE_string("model", None, "A run's folder, a model file, or a bundled model: beam, spot.", flag_values=values)
+    flags.DEFINE_string(
+        "model", None, "A run's folder, a model file, or a bundled model: beam, spot.", flag_values=values
+    )
     if detects:
         flags.DEFINE_list("crop", None, "x,y,width,height: where a detector looks.", flag_values=values)
         flags.DEFINE_float("threshold", None, "The confidence above which a target is present.", flag_values=values)
     if restores:
         flags.DEFINE_integer("scale", None, "The scale of super-resolution, for a filter file.", flag_values=values)
-        flags.DEFINE_string("h5_order", "matlab", "Who wrote a .caffemodel's patches: matlab or python.", flag_values=values)
+        flags.DEFINE_string(
+            "h5_order", "matlab", "Who wrote a .caffemodel's patches: matlab or python.", flag_values=values
+        )
 
 
 def model_options(values: flags.FlagValues) -> dict[str, Any]:
@@ -57,7 +61,9 @@ def size(text: str, least: int, most: int) -> tuple[int, int]:
 def parse_config(arguments: Sequence[str], usage: str | None) -> tuple[ConfigDict, str]:
     """The config with its overrides, and the run's folder."""
     values = flags.FlagValues()
-    flags.DEFINE_string("workdir", None, "The run's folder. Unset: under runs/, named after the config.", flag_values=values)
+    flags.DEFINE_string(
+        "workdir", None, "The run's folder. Unset: under runs/, named after the config.", flag_values=values
+    )
     # The config has to be loaded before its keys can be flags.
     early = flags.FlagValues()
     flags.DEFINE_string("config", "detect", "", flag_values=early)
@@ -81,7 +87,9 @@ def parse_config(arguments: Sequence[str], usage: str | None) -> tuple[ConfigDic
     except (TypeError, ValueError, SyntaxError) as error:
         raise UserError(f"A value after --config. has the wrong type: {error}") from None
     config = values.config
-    changed = {key: config[key] for key in sorted(keys) if config[key] != known[key] and key not in defaults.FREE_ON_RESUME}
+    changed = {
+        key: config[key] for key in sorted(keys) if config[key] != known[key] and key not in defaults.FREE_ON_RESUME
+    }
     return config, values.workdir or str(Path("runs", run_name(early.config, changed)))
 
 

@@ -27,7 +27,9 @@ def run(arguments: Sequence[str]) -> None:
     values = flags.FlagValues()
     flags.DEFINE_string("output", None, "A new or empty folder.", flag_values=values)
     flags.DEFINE_string("backgrounds", None, "A folder or a video of frames without a target.", flag_values=values)
-    flags.DEFINE_string("like", None, "Labelled frames whose targets to imitate on the backgrounds.", flag_values=values)
+    flags.DEFINE_string(
+        "like", None, "Labelled frames whose targets to imitate on the backgrounds.", flag_values=values
+    )
     flags.DEFINE_enum("target", "beam", list(POINT_COUNTS), "What to draw.", flag_values=values)
     flags.DEFINE_integer("count", 200, "How many frames.", lower_bound=1, flag_values=values)
     flags.DEFINE_string("size", "640x640", "WIDTHxHEIGHT, where there are no backgrounds.", flag_values=values)
@@ -40,7 +42,9 @@ def run(arguments: Sequence[str]) -> None:
     on_site = []
     if values.backgrounds:
         real = frames.read(values.like, Reading(values.target), ("train",)).usable().train if values.like else []
-        known = [frame for frame in real if frame.points is not None] + mixing.read_backgrounds(Path(values.backgrounds))
+        known = [frame for frame in real if frame.points is not None] + mixing.read_backgrounds(
+            Path(values.backgrounds)
+        )
         on_site = mixing.rendered(known, values.count, POINT_COUNTS[values.target], values.seed)
     elif values.like:
         raise UserError("--like needs --backgrounds to draw on.")

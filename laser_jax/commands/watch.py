@@ -24,7 +24,9 @@ from laser_jax.messages import UserError, say
 def run(arguments: Sequence[str]) -> None:
     values = flags.FlagValues()
     parsing.define_model_flags(values, restores=False)
-    flags.DEFINE_string("input", None, "An RTSP or HTTP address, a camera (0, /dev/video0) or a video.", flag_values=values)
+    flags.DEFINE_string(
+        "input", None, "An RTSP or HTTP address, a camera (0, /dev/video0) or a video.", flag_values=values
+    )
     numbers = {
         "min_length": (0, "A shorter beam, in pixels, is an alarm."),
         "max_length": (math.inf, "A longer beam, in pixels, is an alarm."),

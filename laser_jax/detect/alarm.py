@@ -58,7 +58,9 @@ class Alarm:
             self._held = held
             self._contrary.clear()
             # Neither stray frames nor a lost signal restart this clock, or they could hide a dead laser for ever.
-            self._absent_since = None if held != "absent" else since if self._absent_since is None else self._absent_since
+            self._absent_since = (
+                None if held != "absent" else since if self._absent_since is None else self._absent_since
+            )
         if self._held is None:
             return None
         if self._absent_since is not None:

@@ -22,7 +22,9 @@ def augment(batch: Batch, key: jax.Array, flips: str, light: float, zoom: float)
     """Pixels come back as floats in 0..1, and are black outside the frame as they are in prediction."""
     flip_key, zoom_key, light_key = jax.random.split(key, 3)
     if flips != "none":
-        batch = _flipped(batch, jax.random.bernoulli(flip_key, shape=(len(batch["pixels"]), 2 if flips == "all" else 1)))
+        batch = _flipped(
+            batch, jax.random.bernoulli(flip_key, shape=(len(batch["pixels"]), 2 if flips == "all" else 1))
+        )
     batch = batch | {"pixels": batch["pixels"] / 255}
     if zoom != 1:
         batch = _zoomed(batch, zoom ** jax.random.uniform(zoom_key, (len(batch["pixels"]),), minval=-1))
@@ -62,7 +64,9 @@ def _zoomed(batch: Batch, factors: Float[Array, " batch"]) -> Batch:
     return batch | {"pixels": jax.vmap(scale)(batch["pixels"], factors), "points": points, "frame": frame}
 
 
-def _relit(pixels: Float[Array, "batch side side 3"], key: jax.Array, amount: float) -> Float[Array, "batch side side 3"]:
+def _relit(
+    pixels: Float[Array, "batch side side 3"], key: jax.Array, amount: float
+) -> Float[Array, "batch side side 3"]:
     """Another exposure, tone curve, haze and a slight colour cast."""
     dice = amount * jax.random.uniform(key, (len(pixels), 1, 1, 6), minval=-1)
     exposure, curve, haze, cast = dice[..., :1], dice[..., 1:2], dice[..., 2:3].clip(0) / 2, dice[..., 3:] / 5

@@ -35,7 +35,9 @@ def fit(
 def _regress(prior: np.ndarray, loss: Callable[[np.ndarray], tuple[float, np.ndarray]]) -> np.ndarray:
     def penalised(weights: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = loss(weights)
-        return value + PRIOR_STRENGTH * np.sum((weights - prior) ** 2) / 2, gradient + PRIOR_STRENGTH * (weights - prior)
+        return value + PRIOR_STRENGTH * np.sum((weights - prior) ** 2) / 2, gradient + PRIOR_STRENGTH * (
+            weights - prior
+        )
 
     return optimize.minimize(penalised, prior.astype(float), jac=True, method="L-BFGS-B").x
 

@@ -113,7 +113,9 @@ def _peaks(logits: Float[Array, "rows columns"], count: int) -> tuple[Float[Arra
     return cells / total[:, None], jnp.log(total)
 
 
-def _neighbourhood(values: Float[Array, "rows columns"], combine: Callable[[Array, Array], Array]) -> Float[Array, "rows columns"]:
+def _neighbourhood(
+    values: Float[Array, "rows columns"], combine: Callable[[Array, Array], Array]
+) -> Float[Array, "rows columns"]:
     """Combine each cell with its eight neighbours."""
     padded = jnp.pad(values, 1, constant_values=0 if combine is jnp.add else -40)
     tall = combine(combine(padded[:-2], padded[1:-1]), padded[2:])
@@ -122,5 +124,7 @@ def _neighbourhood(values: Float[Array, "rows columns"], combine: Callable[[Arra
 
 def _sample(values: Float[Array, "rows columns"], cells: Float[Array, "n samples 2"]) -> Float[Array, "n samples"]:
     """Bilinear samples, which fade to zero beyond the map."""
-    x, y = (nn.relu(1 - jnp.abs(np.arange(values.shape[1 - k], dtype=np.float32) - cells[..., k, None])) for k in (0, 1))
+    x, y = (
+        nn.relu(1 - jnp.abs(np.arange(values.shape[1 - k], dtype=np.float32) - cells[..., k, None])) for k in (0, 1)
+    )
     return jnp.sum((y @ values) * x, axis=-1)

@@ -41,15 +41,19 @@ def _describe(split: str, frames: list[Frame], target: str) -> list[str]:
     targets = [frame.points for frame in frames if frame.points is not None]
     no_file = sum(frame.no_file for frame in frames)
     lines = [
-        f"{split}: {len(frames)} frames, {len(targets)} with a {target}, {len(frames) - len(targets) - no_file} labelled "
-        "empty" + f", {no_file} with no label file (empty, as YOLO has it)" * bool(no_file),
+        f"{split}: {len(frames)} frames, {len(targets)} with a {target}, {len(frames) - len(targets) - no_file} "
+        "labelled empty" + f", {no_file} with no label file (empty, as YOLO has it)" * bool(no_file),
         f"  sizes: {some(sorted({f'{frame.width}×{frame.height}' for frame in frames}))}",
     ]
     if targets and target == "beam":
         lengths, tilts = np.array([(geometry.length(points), geometry.tilt_deg(points)) for points in targets]).T
-        lines.append(f"  lengths: {lengths.min():.0f} to {lengths.max():.0f} px, at {tilts.min():.0f}° to {tilts.max():.0f}°")
+        lines.append(
+            f"  lengths: {lengths.min():.0f} to {lengths.max():.0f} px, at {tilts.min():.0f}° to {tilts.max():.0f}°"
+        )
     if len(targets) == len(frames):
-        lines.append(f"  No frame is without a {target}, so presence is {'untested' if split == 'val' else 'not learnt well'}.")
+        lines.append(
+            f"  No frame is without a {target}, so presence is {'untested' if split == 'val' else 'not learnt well'}."
+        )
     return lines
 
 

@@ -71,7 +71,9 @@ def read(path: str, reading: Reading, wanted: tuple[str, ...] = ("train", "val")
     frames: dict[str, list[Frame]] = {"train": [], "val": []}
     for split in chosen:
         usable = []
-        for label in sorted(labels[split], key=lambda label: (files.natural_order(label.image), label.video_frame or 0)):
+        for label in sorted(
+            labels[split], key=lambda label: (files.natural_order(label.image), label.video_frame or 0)
+        ):
             if label.targets is None or len(label.targets) > 1:
                 left_out[label.unusable if label.targets is None else "two or more targets"].append(_name(label, root))
             else:

@@ -41,8 +41,10 @@ class Block(nn.Module):
         if self.size % 2 == 0:  # Stride 2 over pixels is stride 1 over folded pixels, whose gradient is far cheaper.
             x, stride = fold(x, 2), 1
             kernel = jnp.moveaxis(fold(jnp.moveaxis(kernel, -1, 0), 2), 0, -1)
-        x = jax.lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
-        # The bias and the activation keep the order of values, so they can follow the pool and do a quarter of the work.
+        x = jax.lax.conv_general_dilated(
+            x, kernel, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+        # The bias and the activation keep the order of values, so they can follow the pool, at a quarter of the work.
         return nn.leaky_relu(max_pool(x) + bias.astype(self.dtype), 0.01)
 
 

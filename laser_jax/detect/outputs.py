@@ -40,7 +40,9 @@ class Trace:
         summary = f"The target is present in {self.present} of {self.frames} frames."
         if np.isfinite(low).any():
             least, middle, most = np.nanpercentile([low, high], (5, 50, 95))
-            summary += f" The median {quantity} is {middle:.4g}, and nine values in ten lie from {least:.4g} to {most:.4g}."
+            summary += (
+                f" The median {quantity} is {middle:.4g}, and nine values in ten lie from {least:.4g} to {most:.4g}."
+            )
         return page.section(name, page.paragraph(summary), page.plot(plots.band(times, low, high, quantity), quantity))
 
 
@@ -57,7 +59,9 @@ def write_all(detector: Detector, sources: Sequence[Source], output: Path, overl
         numbers = [] if found.points is None else [*found.points.flat, *[found.length_px, found.angle_deg] * is_beam]
         geometry = [f"{value:.2f}" for value in numbers] or [""] * len(columns)
         stamp = "" if time_s is None else f"{time_s:.4f}"
-        table.writerow([as_text(source.name.as_posix()), number, stamp, int(found.present), f"{found.confidence:.4f}", *geometry])
+        table.writerow(
+            [as_text(source.name.as_posix()), number, stamp, int(found.present), f"{found.confidence:.4f}", *geometry]
+        )
         return found
 
     def write_video(source: Source, path: Path) -> None:
@@ -91,7 +95,10 @@ def write_all(detector: Detector, sources: Sequence[Source], output: Path, overl
             list(pages(source))
 
     paths = inputs.output_paths(sources, output, suffix)
-    with files.whole(output / "predictions.csv") as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+    with (
+        files.whole(output / "predictions.csv") as partial,
+        partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
         table = csv.writer(file)
         table.writerow(["source", "frame", "time_s", "present", "confidence", *columns])
         faults = inputs.work_through(sources, paths, write)

@@ -22,7 +22,9 @@ def overlay(frame: Rgb, detection: Detection, crop: Crop | None) -> Rgb:
     if crop:
         draw.rectangle((crop.x, crop.y, crop.x + crop.width - 1, crop.y + crop.height - 1), outline="white", width=unit)
     _mark(draw, detection.points, FOUND, 11 * unit, unit + 1)
-    verdict = "absent" if not detection.present else f"{detection.length_px:.1f} px" if detection.length_px else "present"
+    verdict = (
+        "absent" if not detection.present else f"{detection.length_px:.1f} px" if detection.length_px else "present"
+    )
     text = f"{verdict}  (confidence {detection.confidence:.2f})"
     draw.text((8 * unit, 6 * unit), text, FOUND, font_size=15 * unit, stroke_width=unit, stroke_fill="black")
     return np.asarray(picture)
@@ -34,7 +36,11 @@ def card(frame: Rgb, truth: Points | None, found: Points | None = None) -> Rgb:
     shrink = CARD_SIDE / max(whole.size)
     small = whole.resize((max(1, round(whole.width * shrink)), max(1, round(whole.height * shrink))))
     side = CLOSE_UP_PIXELS * CLOSE_UP_ZOOM
-    marks = [(points, colour, radius) for points, colour, radius in ((truth, TRUTH, 7), (found, FOUND, 11)) if points is not None]
+    marks = [
+        (points, colour, radius)
+        for points, colour, radius in ((truth, TRUTH, 7), (found, FOUND, 11))
+        if points is not None
+    ]
     for points, colour, radius in marks:
         _mark(ImageDraw.Draw(small), (points + 0.5) * shrink - 0.5, colour, radius, 1)
     sheet = Image.new("RGB", (CARD_SIDE + side, CARD_SIDE), (40, 40, 40))
@@ -65,7 +71,9 @@ def report_sections(outcomes: Sequence[Outcome]) -> list[str]:
     cards = [(_caption(outcome), card(outcome.frame.read(), outcome.truth, outcome.found.points)) for outcome in worst]
     return [
         page.section("Spread of errors", page.plot(plots.histograms(spreads, log=error), "Errors and confidences")),
-        page.section("Worst cases", page.paragraph("Yellow is the label, and cyan the prediction."), page.gallery(cards)),
+        page.section(
+            "Worst cases", page.paragraph("Yellow is the label, and cyan the prediction."), page.gallery(cards)
+        ),
     ]
 
 

@@ -50,7 +50,9 @@ def loss(logits: Float[Array, "n side side"], offsets: Float[Array, "n 2"]) -> F
     return entropy / 2 + jnp.log1p(jnp.sqrt(jnp.sum(miss**2, axis=-1) + 1e-4))
 
 
-def refine(heat_maps: HeatMaps, image: Shaped[Array, "height width 3"], points: Float[Array, "n 2"]) -> Float[Array, "n 2"]:
+def refine(
+    heat_maps: HeatMaps, image: Shaped[Array, "height width 3"], points: Float[Array, "n 2"]
+) -> Float[Array, "n 2"]:
     """Look twice, the second time from where the first look ended. Each look averages a window and its mirror image."""
     # The first look picks one peak out of the whole window, and the second measures it.
     for radius, sharpness in ((SIDE, 4), (5, 1)):

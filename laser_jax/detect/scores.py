@@ -40,7 +40,11 @@ def run(detector: Detector, frames: Sequence[Frame]) -> list[Outcome]:
     guesses = devices.map_across_hosts(guess, frames, "Scoring").astype(float) if frames else []
     crop = detector.crop
     return [
-        Outcome(frame, crop.keep(frame.points) if crop else frame.points, detector.decide(row[:-1].reshape(-1, 2), float(row[-1])))
+        Outcome(
+            frame,
+            crop.keep(frame.points) if crop else frame.points,
+            detector.decide(row[:-1].reshape(-1, 2), float(row[-1])),
+        )
         for frame, row in zip(frames, guesses, strict=True)
     ]
 

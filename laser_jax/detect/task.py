@@ -8,7 +8,18 @@ import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from laser_jax.detect import augment, calibration, candidates, frames, geometry, heatmaps, mixing, pictures, scores, windows
+from laser_jax.detect import (
+    augment,
+    calibration,
+    candidates,
+    frames,
+    geometry,
+    heatmaps,
+    mixing,
+    pictures,
+    scores,
+    windows,
+)
 from laser_jax.detect.formats.label import Reading
 from laser_jax.detect.frames import Frame, FrameSet
 from laser_jax.detect.geometry import POINT_COUNTS, Crop
@@ -87,7 +98,9 @@ class DetectionTask:
         self._flips = augment.safe_flips(train) if config.augment.flips == "auto" else config.augment.flips
         count, pool_mb = POINT_COUNTS[config.target], config.data.pool_mb
         if self._uses_windows:
-            self.sampler = windows.around_targets(train, count, config.data.window, config.batch_size, config.seed, pool_mb)
+            self.sampler = windows.around_targets(
+                train, count, config.data.window, config.batch_size, config.seed, pool_mb
+            )
         else:
             self.sampler = windows.whole_frames(train, count, config.batch_size, config.seed, pool_mb)
         rendered = f" and {len(self._rendered)} rendered" * bool(self._rendered)
@@ -121,7 +134,9 @@ class DetectionTask:
         table = devices.map_across_hosts(examine, sample, "Calibrating")
         prior = candidates.prior(POINT_COUNTS[self._config.target])
         present = np.array([frame.points is not None for frame in sample])
-        return variables | {"calibration": {"weights": calibration.fit(prior, table[..., :-1], table[..., -1] > 0, present)}}
+        return variables | {
+            "calibration": {"weights": calibration.fit(prior, table[..., :-1], table[..., -1] > 0, present)}
+        }
 
     def evaluate(self, variables: Variables) -> Evaluation:
         return evaluate(Detector(saved.Saved(self.card, variables)), self._val)

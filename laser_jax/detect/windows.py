@@ -12,7 +12,9 @@ OVERHANG = 16  # Windows reach past the frame, so that the net learns its border
 AT_AN_END, ALONG_A_BEAM = 0.55, 0.1  # The shares of windows. The rest lie anywhere.
 
 
-def around_targets(frames: Sequence[Frame], point_count: int, side: int, batch_size: int, seed: int, pool_mb: float) -> Sampler:
+def around_targets(
+    frames: Sequence[Frame], point_count: int, side: int, batch_size: int, seed: int, pool_mb: float
+) -> Sampler:
     """Square windows, most of them on a target. A step then costs the same however large the frames are."""
     points, present, sizes = _columns(frames, point_count)
     record_bytes = (3 * sizes.prod(axis=1)).tolist()
@@ -51,7 +53,9 @@ def whole_frames(frames: Sequence[Frame], point_count: int, batch_size: int, see
         return Plan(records, np.zeros((batch_size, 2), int), labels)
 
     cached = len(frames) if sum(record_bytes) <= pool_mb * 2**20 else 1
-    return Sampler(plan, lambda record: frames[record].read(), (frames[0].height, frames[0].width), record_bytes, cached)
+    return Sampler(
+        plan, lambda record: frames[record].read(), (frames[0].height, frames[0].width), record_bytes, cached
+    )
 
 
 def _columns(frames: Sequence[Frame], point_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

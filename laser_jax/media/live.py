@@ -27,7 +27,7 @@ MAX_BACKLOG_S = 2.0
 
 @dataclasses.dataclass(frozen=True)
 class Tick:
-    """A frame, or with no pixels, word that frames have stopped. A file keeps its own time, and the rest the clock's."""
+    """A frame, or with no pixels, word that frames have stopped. Only a file keeps its own time."""
 
     time_s: float
     number: int | None = None
@@ -110,9 +110,15 @@ class _Receiver(threading.Thread):
         """Take frames until the connection is of no more use, and say why it is not."""
         options = {"rtsp_transport": "tcp", "analyzeduration": "500000", "fpsprobesize": "0"}
         timeout = OPEN_TIMEOUT_S, self._timeout_s
-        with av.open(self._address, format=self._driver, options=options, timeout=timeout, metadata_errors="replace") as source:
+        with av.open(
+            self._address, format=self._driver, options=options, timeout=timeout, metadata_errors="replace"
+        ) as source:
             stream = video.video_stream(source, "it")
-            stamp, fresh_at, backlog = None, self.now() + OPEN_TIMEOUT_S, 0.0  # The first key frame may be slow to come.
+            stamp, fresh_at, backlog = (
+                None,
+                self.now() + OPEN_TIMEOUT_S,
+                0.0,
+            )  # The first key frame may be slow to come.
             for packet in source.demux(stream):
                 started = self.now()
                 if self.stopping.is_set() or started - fresh_at > self._timeout_s:

@@ -56,7 +56,9 @@ def gallery(pictures: Sequence[tuple[str, Rgb]], lossless: bool = False) -> str:
     for caption, pixels in pictures:
         file = io.BytesIO()
         Image.fromarray(pixels).save(file, kind, quality=90)
-        figures.append(f"<figure>{_embedded(file.getvalue(), kind, caption)}<figcaption>{escape(caption)}</figcaption></figure>")
+        figures.append(
+            f"<figure>{_embedded(file.getvalue(), kind, caption)}<figcaption>{escape(caption)}</figcaption></figure>"
+        )
     return f'<div class="gallery">{"".join(figures)}</div>'
 
 

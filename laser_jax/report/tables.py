@@ -19,7 +19,11 @@ def by_image(scores: Mapping[str, Any]) -> list[list[str]]:
     """A header and a row an image, where the scores have them."""
     images = scores.get("images", [])
     rows = [[_cell(value) for value in image.values()] for image in images[:MOST_IMAGES]]
-    more = [[f"and {len(images) - MOST_IMAGES} more in the JSON", *[""] * (len(rows[0]) - 1)]] if images[MOST_IMAGES:] else []
+    more = (
+        [[f"and {len(images) - MOST_IMAGES} more in the JSON", *[""] * (len(rows[0]) - 1)]]
+        if images[MOST_IMAGES:]
+        else []
+    )
     return [list(images[0]), *rows, *more] if images else []
 
 

@@ -38,7 +38,9 @@ class Chain(nn.Module):
 
     def __post_init__(self) -> None:
         if len(self.kernels) != len(self.widths) + 1 or not all(size > 0 and size % 2 for size in self.kernels):
-            raise UserError(f"model.kernels {self.kernels} must be odd sizes, one more than model.widths {self.widths}.")
+            raise UserError(
+                f"model.kernels {self.kernels} must be odd sizes, one more than model.widths {self.widths}."
+            )
         super().__post_init__()
 
     def __call__(self, x: Images, box: Int[Array, "2 2"] | None = None) -> Images:
@@ -109,7 +111,6 @@ class Srcnn(Chain):
 def correlate(x: Images, kernel: Float[Array, "size size inputs outputs"]) -> Images:
     """An unpadded correlation. Thin layers are far quicker as matrix products, most of all inside a loop of steps."""
     size, _, inputs, outputs = kernel.shape
-    rows, columns = x.shape[1] - size + 1, x.shape[2] - size + 1
     if size == 1:
         return x @ kernel[0, 0]
     if inputs <= 3:
@@ -130,7 +131,8 @@ def as_model(layers: Sequence[Layer]) -> tuple[dict[str, Any], dict[str, Any]]:
         "padded": [layer.padded for layer in layers],
     }
     params = {
-        f"conv{i}": {"kernel": np.float32(layer.kernel), "bias": np.float32(layer.bias)} for i, layer in enumerate(layers, 1)
+        f"conv{i}": {"kernel": np.float32(layer.kernel), "bias": np.float32(layer.bias)}
+        for i, layer in enumerate(layers, 1)
     }
     return settings, {"params": params}
 
@@ -157,7 +159,9 @@ def _with_border(x: Images, box: Int[Array, "2 2"], zeros: bool) -> Images:
 
 def _filled(key: jax.Array, shape: tuple[int, ...], weights: Filler, biases: Filler) -> dict[str, Array]:
     def fill(key: jax.Array, shape: tuple[int, ...], kind: str, a: float, b: float) -> Array:
-        return jax.random.uniform(key, shape, float, a, b) if kind == "uniform" else a + b * jax.random.normal(key, shape)
+        return (
+            jax.random.uniform(key, shape, float, a, b) if kind == "uniform" else a + b * jax.random.normal(key, shape)
+        )
 
     kernel_key, bias_key = jax.random.split(key)
     return {"kernel": fill(kernel_key, shape, *weights), "bias": fill(bias_key, shape[-1:], *biases)}
@@ -168,7 +172,4 @@ def _whitening(sample: Images, size: int) -> Float[Array, "taps taps"]:
     patches = _patches(sample - 0.5, size).reshape(-1, size * size * sample.shape[-1])
     with jax.default_matmul_precision("highest"):
         variances, directions = jnp.linalg.eigh(patches.T @ patches / len(patches))
-        return (directions / jnp.sqrt(jnp.abs(variances) + FLOOR)) @ directions.T
-
-
-FLOOR = float(__import__("os").environ.get("FLOOR", 1e-4))
+        return (directions / jnp.sqrt(jnp.abs(variances) + 1e-4)) @ directions.T

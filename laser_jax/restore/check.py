@@ -21,22 +21,28 @@ def examine(config: ConfigDict) -> Findings:
             pair = preparation.pair(item) if isinstance(item, Picture) else [part[0] for part in item.read()]
             peak = preparation.peak_of(item.label.survey.dtype) if isinstance(item, Picture) else 1
             samples.append((f"{name}: {item.name} (input, label)", pictures.side_by_side(pair, peak)))
-    lines.append(
-        f"The net takes {preparation.inputs} channels and gives {preparation.outputs}, at a scale of {preparation.scale}."
-    )
+    lines.append(f"Channels in: {preparation.inputs}. Out: {preparation.outputs}. Scale: {preparation.scale}.")
     ours, theirs = ([item for item in items if isinstance(item, Picture)] for items in (val, train))
     if theirs:
         lines.append(f"Pixels are {preparation.dtype}, and white is {preparation.peak:g}.")
         alike = likeness.near_copies(*([picture.label.read for picture in split] for split in (ours, theirs)))
-        copies = [f"{picture.name} ~ {theirs[twins[0]].name}" for picture, twins in zip(ours, alike, strict=True) if len(twins)]
-        lines.append(f"Validation images with a near copy in training: {len(copies)}" + f" ({some(copies)})" * bool(copies))
+        copies = [
+            f"{picture.name} ~ {theirs[twins[0]].name}"
+            for picture, twins in zip(ours, alike, strict=True)
+            if len(twins)
+        ]
+        lines.append(
+            f"Validation images with a near copy in training: {len(copies)}" + f" ({some(copies)})" * bool(copies)
+        )
     return Findings(lines, samples, [])
 
 
 def _describe(items: list[Item]) -> str:
     if blocks := [item for item in items if isinstance(item, hdf5.Block)]:
         patches.label_margins(blocks[0])
-        return f"{sum(b.count for b in blocks)} patches of {blocks[0].input_shape}, with labels of {blocks[0].label_shape}"
+        return (
+            f"{sum(b.count for b in blocks)} patches of {blocks[0].input_shape}, with labels of {blocks[0].label_shape}"
+        )
     found = [item for item in items if isinstance(item, Picture)]
     sizes = sorted({f"{picture.label.survey.width}×{picture.label.survey.height}" for picture in found})
     return f"{len(found)} {'pairs' if found[0].input else 'clean images'}, of {some(sizes)}" if found else "nothing"

@@ -26,7 +26,9 @@ def read(path: Path, h5_order: str) -> Saved:
         layers = nets.read_caffemodel(path, h5_order)
     ins, outs = ([layer.kernel.shape[axis] for layer in layers] for axis in (2, 3))
     if ins[1:] != outs[:-1] or outs != [len(layer.bias) for layer in layers] or {ins[0], outs[-1]} - {1, 3}:
-        raise UserError(f"{path}: layers that take {ins} channels and give {outs} don't lead from an image to an image.")
+        raise UserError(
+            f"{path}: layers that take {ins} channels and give {outs} don't lead from an image to an image."
+        )
     if sum(layer.kernel.shape[0] // 2 for layer in layers) > MAX_REACH or max(outs) > MAX_WIDTH:
         raise UserError(f"{path} is past the limit of {MAX_WIDTH} filters a layer, or a reach of {MAX_REACH} pixels.")
     if not all(np.isfinite(layer.kernel).all() and np.isfinite(layer.bias).all() for layer in layers):

@@ -78,8 +78,13 @@ def blocks(paths: Sequence[Path], order: str) -> list[Block]:
                 shapes = [file[key].shape for key in ("data", "label")]
         except (OSError, KeyError, AttributeError) as error:
             raise UserError(f"{path} is not an HDF5 file with `data` and `label` ({error}).") from None
-        if any(len(shape) != 4 or 0 in shape or shape[1] not in (1, 3) for shape in shapes) or shapes[0][0] != shapes[1][0]:
-            raise UserError(f"{path}: data is {shapes[0]} and label {shapes[1]}. Both must be N × (1 or 3) × side × side.")
+        if (
+            any(len(shape) != 4 or 0 in shape or shape[1] not in (1, 3) for shape in shapes)
+            or shapes[0][0] != shapes[1][0]
+        ):
+            raise UserError(
+                f"{path}: data is {shapes[0]} and label {shapes[1]}. Both must be N × (1 or 3) × side × side."
+            )
         values = max(int(np.prod(shape[1:], dtype=float)) for shape in shapes)
         if values > MAX_PATCH_VALUES or shapes[0][0] > 2**31:
             raise UserError(f"{path} claims patches of {shapes[0]}, past the limit of {MAX_PATCH_VALUES} values each.")

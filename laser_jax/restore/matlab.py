@@ -28,7 +28,9 @@ def read(path: Path) -> list[Layer]:
         size = math.isqrt(weights.size // max(1, inputs * len(bias)))
         shape = (inputs, size * size, len(bias))
         if size % 2 == 0 or [side for side in shape if side != 1] != [side for side in weights.shape if side != 1]:
-            raise UserError(f"{path}: weights_conv{i} is {weights.shape}, not ({inputs}, k², {len(bias)}) for an odd k.")
+            raise UserError(
+                f"{path}: weights_conv{i} is {weights.shape}, not ({inputs}, k², {len(bias)}) for an odd k."
+            )
         layers.append(Layer(weights.reshape(inputs, size, size, -1).transpose(2, 1, 0, 3), bias, float(i == count)))
     return layers
 

@@ -128,5 +128,7 @@ def _peak(pages: Sequence[Page], stated: float | None) -> float:
     if dtype == "uint16":
         return 4095.0 if brightest.survey.brightest <= 4095 else 65535.0
     if brightest.survey.brightest > 1.5:
-        raise UserError(f"{brightest.path} holds floats up to {brightest.survey.brightest:g}. Set data.peak to white's value.")
+        raise UserError(
+            f"{brightest.path} holds floats up to {brightest.survey.brightest:g}. Set data.peak to white's value."
+        )
     return 1.0

@@ -23,15 +23,22 @@ def from_pictures(pictures: Sequence[Picture], preparation: Preparation, block: 
     clean, pixels = pictures[0].input is None, sum(np.prod(preparation.size(picture)) for picture in pictures)
     zooms = [1.0]
     if clean and pixels < SMALL_SET_PIXELS:
-        zooms = list(config.augment.zooms) * (min(20, max(1, SMALL_SET_PIXELS // (2 * pixels + 1))) if preparation.noise else 1)
+        zooms = list(config.augment.zooms) * (
+            min(20, max(1, SMALL_SET_PIXELS // (2 * pixels + 1))) if preparation.noise else 1
+        )
     records = [(p, zoom) for p in pictures for zoom in zooms if zoom == 1 or min(preparation.size(p, zoom)) >= side]
     sizes = np.array([preparation.size(*record) for record in records])
     # Pairs travel in their own whole-number type, unless taking the luma of deep colour makes fractions.
-    exact = not clean and (preparation.dtype == "uint8" or not any(p.label.survey.colour or (p.input and p.input.survey.colour) for p in pictures))
+    exact = not clean and (
+        preparation.dtype == "uint8"
+        or not any(p.label.survey.colour or (p.input and p.input.survey.colour) for p in pictures)
+    )
     dtype = np.dtype(preparation.dtype if exact and preparation.dtype.startswith("u") else np.float32)
 
     def load(record: int) -> np.ndarray:
-        both = np.concatenate(preparation.pair(*records[record], seed=record + 1), axis=2, dtype=dtype, casting="unsafe")
+        both = np.concatenate(
+            preparation.pair(*records[record], seed=record + 1), axis=2, dtype=dtype, casting="unsafe"
+        )
         short = np.maximum(0, side - sizes[record])
         return np.pad(both, ((0, short[0]), (0, short[1]), (0, 0)), mode="symmetric") if short.any() else both
 

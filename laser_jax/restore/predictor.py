@@ -29,7 +29,7 @@ FOREIGN_GRID = 32  # A net that does not state its reach may pool by up to this 
 
 
 class Restorer:
-    """Call it with a grey or colour array, with or without alpha. The result has its type, and `scale` times its size."""
+    """Call it with a grey or colour array, alpha or not. The result has its type, and `scale` times its size."""
 
     def __init__(self, saved: Saved, scale: int | None = None) -> None:
         self.preparation = Preparation(**saved.card["preparation"])
@@ -84,7 +84,11 @@ class Restorer:
             patch = resizing.resample(patch, axis, scale, self._span(0, self._on_grid(side), side))
         box = np.array([(1, 1), sides]) - 1 + margin
         done = _restore.__wrapped__(self.net, self.preparation, self.saved.variables, patch, box)
-        return {"image": (done[margin : margin + sides[0], margin : margin + sides[1]] * 255 + 0.5).clip(0, 255).astype(jnp.uint8)}
+        return {
+            "image": (done[margin : margin + sides[0], margin : margin + sides[1]] * 255 + 0.5)
+            .clip(0, 255)
+            .astype(jnp.uint8)
+        }
 
     def _span(self, start: int, core: int, size: int) -> Int[np.ndarray, " n"]:
         return resizing.mirrored(np.arange(start - self._margin, start + core + self._margin), size)
@@ -117,7 +121,11 @@ def centred_size(net: nn.Module, variables: Variables, side: int, inputs: int) -
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _restore(
-    net: nn.Module, preparation: Preparation, variables: Variables, patch: Float[Array, "height width channels"], box: Any
+    net: nn.Module,
+    preparation: Preparation,
+    variables: Variables,
+    patch: Float[Array, "height width channels"],
+    box: Any,
 ) -> Float[Array, "height width outputs"]:
     """Grey comes back grey and colour as colour, unless the net was trained to turn one into the other."""
     with jax.default_matmul_precision("highest"):

@@ -109,7 +109,7 @@ def score(restorer: Restorer, items: Sequence[Item]) -> Scores:
 
 def _score_patches(restorer: Restorer, blocks: Sequence[hdf5.Block]) -> Scores:
     if not blocks:
-        return dict.fromkeys(MEASURES) | {"protocol": None, "note": "There is no validation data, so nothing is scored."}
+        return dict.fromkeys(MEASURES) | {"note": "There is no validation data, so nothing is scored."}
 
     def squared_errors(block: hdf5.Block) -> list[float]:
         before, labels = block.read()

@@ -49,19 +49,25 @@ class _Targets(_Rendered, skip_registration=True):
 class LaserBeams(_Targets):
     """Frames with the x and y of a beam's two ends, or with no points."""
 
-    TARGET, SIZE, COUNTS = "beam", (512, 512), {"train": 800, "validation": 150}  # noqa: RUF012
+    TARGET, SIZE, COUNTS = "beam", (512, 512), {"train": 800, "validation": 150}
+
+
+class LaserBeamsLarge(_Targets):
+    """The same, at the one size that the original detector reads."""
+
+    TARGET, SIZE, COUNTS = "beam", (1000, 1000), {"train": 1000, "validation": 50}
 
 
 class LaserSpots(_Targets):
     """Frames with the x and y of a dot, or with no point."""
 
-    TARGET, SIZE, COUNTS = "spot", (320, 240), {"train": 1500, "validation": 150}  # noqa: RUF012
+    TARGET, SIZE, COUNTS = "spot", (320, 240), {"train": 1500, "validation": 150}
 
 
 class DustyPairs(_Rendered):
     """A dusty, noisy frame in, and the clean frame out."""
 
-    SIZE, COUNTS = (192, 192), {"train": 300, "validation": 20}  # noqa: RUF012
+    SIZE, COUNTS = (192, 192), {"train": 300, "validation": 20}
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = tfds.features.FeaturesDict({"input": tfds.features.Image(), "label": tfds.features.Image()})
@@ -71,4 +77,4 @@ class DustyPairs(_Rendered):
         return dict(zip(("input", "label"), lasers.dusty_pair(rng, self.SIZE), strict=True))
 
 
-BUILDERS = {builder.name: builder for builder in (LaserBeams, LaserSpots, DustyPairs)}
+BUILDERS = {builder.name: builder for builder in (LaserBeams, LaserBeamsLarge, LaserSpots, DustyPairs)}

@@ -73,10 +73,15 @@ def beam_scene(rng: Rng, size: Size) -> tuple[Scene, Points | None]:
         add_other(rng.uniform(0, np.pi), rng.uniform(5, 28))
     if rng.random() > PRESENT_SHARE:
         return scene, None
-    ends = random_beam(rng, size)
+    ends = drawn = random_beam(rng, size)
+    if rng.random() < 0.12:  # The beam runs out of the frame, and its label ends at the border.
+        inside, other = rng.permutation(ends)
+        outward = (other - inside) / np.hypot(*(other - inside))
+        reach = ((np.where(outward > 0, size, 0) - 0.5 - inside) / outward).min()
+        ends, drawn = (np.stack([inside, inside + length * outward]) for length in (reach, reach + 5))
     if rng.random() < 0.25:
         add_other(rng.uniform(-MAX_TILT, MAX_TILT), rng.uniform(0.2, 0.7) * float(np.hypot(*(ends[1] - ends[0]))))
-    add_target(scene, rng, ends, glow)
+    add_target(scene, rng, drawn, glow)
     return scene, ends
 
 

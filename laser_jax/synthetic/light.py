@@ -75,7 +75,9 @@ def log_uniform(rng: Rng, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def _window(scene: Scene, low: np.ndarray, high: np.ndarray, origin: np.ndarray) -> tuple[Scene, np.ndarray, np.ndarray]:
+def _window(
+    scene: Scene, low: np.ndarray, high: np.ndarray, origin: np.ndarray
+) -> tuple[Scene, np.ndarray, np.ndarray]:
     """A view of a box of the scene, and its pixels' x and y from `origin`."""
     (left, top), (right, bottom) = np.clip([low, high + 1], 0, scene.shape[1::-1]).astype(int)
     x, y = np.arange(left, right) - origin[0], np.arange(top, bottom)[:, None] - origin[1]

@@ -31,7 +31,9 @@ class Checkpoints:
             raise FloatingPointError(step)
         checksums = {name: _checksum(tree) for name, tree in items.items()}
         trees = {name: ocp.args.StandardSave(tree) for name, tree in items.items()}
-        self._guarded(self._manager.save, step, args=ocp.args.Composite(**trees, checksums=ocp.args.JsonSave(checksums)))
+        self._guarded(
+            self._manager.save, step, args=ocp.args.Composite(**trees, checksums=ocp.args.JsonSave(checksums))
+        )
 
     def close(self) -> None:
         self._guarded(self._manager.close)

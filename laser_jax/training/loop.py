@@ -16,7 +16,7 @@ from laser_jax.training.checkpoints import Checkpoints
 from laser_jax.training.progress import Progress, crossed
 from laser_jax.training.runs import RunFolder
 from laser_jax.training.step import State, compile_steps, initial_state
-from laser_jax.training.task import Evaluation, Task, Variables
+from laser_jax.training.task import Evaluation, Task
 
 CALLS_BETWEEN_POLLS = 10  # How often several hosts ask each other whether one was told to stop.
 PROFILED_CALLS = range(10, 20)
@@ -34,7 +34,9 @@ def train(task: Task, config: ConfigDict, run: RunFolder) -> Evaluation:
         saver = stack.enter_context(contextlib.closing(Checkpoints(run.checkpoints, config.keep_checkpoints)))
         log = stack.enter_context(metrics.open_log(run, step)) if devices.is_lead() else None
         rate = optimizers.schedule(config.optimizer, config.num_steps)
-        progress = stack.enter_context(contextlib.closing(Progress(step, config.num_steps, config.log_every, rate, log)))
+        progress = stack.enter_context(
+            contextlib.closing(Progress(step, config.num_steps, config.log_every, rate, log))
+        )
         calls = stack.enter_context(contextlib.closing(_calls(task, config, run, optimizer, state, step, progress)))
         saved_at = -math.inf
         try:

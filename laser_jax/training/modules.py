@@ -24,7 +24,9 @@ def build(known: Mapping[str, type[nn.Module]], settings: Mapping[str, Any], **o
     try:
         return kind(**arguments)
     except TypeError as error:
-        raise UserError(f"{name} can't be built ({error}). Give each field a default, or a key in config.model.") from None
+        raise UserError(
+            f"{name} can't be built ({error}). Give each field a default, or a key in config.model."
+        ) from None
 
 
 def mode(module: nn.Module, train: bool) -> dict[str, bool]:

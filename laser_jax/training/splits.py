@@ -44,7 +44,7 @@ def warn_of_copies(train: Sequence[tuple[str, str]], val: Sequence[tuple[str, st
     """Given each item's name and digest, name the validation items that are also trained on."""
     seen = {digest for _, digest in train}
     if copies := [name for name, digest in val if digest in seen]:
-        say(f"{len(copies)} of {len(val)} validation items are in training too, which flatters the scores: {some(copies)}")
+        say(f"{len(copies)} of {len(val)} validation items are also trained on, which flatters scores: {some(copies)}")
 
 
 def clip_of(name: str) -> str:

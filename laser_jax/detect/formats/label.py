@@ -96,7 +96,7 @@ class ImageFinder:
         if parts and (direct := self.folder / name.strip().replace("\\", "/")).is_file():
             return direct
         # A relative name states its folders, so only an absolute one may lose those of its own machine.
-        foreign = bool(PureWindowsPath(name.strip()).root) or len(parts) > 1 and not (self.folder / parts[0]).exists()
+        foreign = bool(PureWindowsPath(name.strip()).root) or (len(parts) > 1 and not (self.folder / parts[0]).exists())
         for start in range(len(parts) if foreign else 1):
             matches = self._by_ending.get(tuple(part.casefold() for part in parts[start:]), [])
             if len(matches) == 1:

@@ -38,7 +38,9 @@ def guess(image_name: str, size: tuple[int, int], target: str, points: Points | 
     shapes = []
     if points is not None:
         corners = (points + 0.5).round(2).tolist()
-        shapes.append({"label": target, "points": corners, "group_id": None, "shape_type": SHAPES[target][0], "flags": {}})
+        shapes.append(
+            {"label": target, "points": corners, "group_id": None, "shape_type": SHAPES[target][0], "flags": {}}
+        )
     document = {
         "version": "5.0.1",
         "flags": {CONFIRMED: False},

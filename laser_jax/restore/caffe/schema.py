@@ -23,7 +23,8 @@ ENUMS = {
 # Fields are `name:number:type`, with `*` on a repeated type and `=` before a default.
 MESSAGES = {
     "Shape": "dim:1:int64*",
-    "Blob": "num:1:int32 channels:2:int32 height:3:int32 width:4:int32 data:5:float* shape:7:Shape double_data:8:double*",
+    "Blob": "num:1:int32 channels:2:int32 height:3:int32 width:4:int32 data:5:float* shape:7:Shape "
+    "double_data:8:double*",
     "Filler": "type:1:string=constant value:2:float min:3:float max:4:float=1 mean:5:float std:6:float=1 "
     "variance_norm:8:VarianceNorm",
     "Rule": "phase:1:Phase",
@@ -56,7 +57,9 @@ def read_text(path: Path, kind: str) -> Any:
         if not (unknown := re.search(r'has no field named "(\w+)"', str(error))):
             raise UserError(f"{path}, line {error}") from None
         if unknown[1] == "layers":
-            raise UserError(f"{path} is in the old `layers` format. Run Caffe's upgrade_net_proto_text on it.") from None
+            raise UserError(
+                f"{path} is in the old `layers` format. Run Caffe's upgrade_net_proto_text on it."
+            ) from None
         before = "\n".join(text.splitlines()[: error.GetLine()])
         layers = re.findall(r'type\s*:\s*"([A-Z]\w*)"', before) if kind == "Net" else []
         inside = f" in a {layers[-1]} layer" if layers else ""
@@ -71,7 +74,9 @@ def read_weights(path: Path) -> Any:
     except message.DecodeError:
         raise UserError(f"{path} is damaged, or is not a .caffemodel.") from None
     if not net.layer:
-        raise UserError(f"{path} holds no layers. If it is from before 2015, run Caffe's upgrade_net_proto_binary on it.")
+        raise UserError(
+            f"{path} holds no layers. If it is from before 2015, run Caffe's upgrade_net_proto_binary on it."
+        )
     return net
 
 

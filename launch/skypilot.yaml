@@ -1,0 +1,33 @@
+# Train on spot GPUs on any cloud. After a preemption SkyPilot runs the same command again, which resumes.
+# From the checkout:
+#
+#   sky jobs launch launch/skypilot.yaml --env BUCKET=my-bucket --env CONFIG=detect --env DATA=frames
+#
+# DATA is a folder in the bucket. Without it, training uses the built-in data. --gpus changes the GPUs.
+name: laser-jax
+workdir: .
+
+resources:
+  accelerators: L4:1
+  cpus: 8+
+  use_spot: true
+
+envs:
+  BUCKET: null
+  CONFIG: detect
+  RUN: run
+  DATA: ""
+
+file_mounts:
+  /bucket:
+    name: ${BUCKET}
+    mode: MOUNT_CACHED # Checkpoints are renamed into place and logs are appended to, which a plain MOUNT can't do.
+
+setup: |
+  set -e
+  pip install --quiet uv
+  uv venv --allow-existing --python 3.12 ~/laser-env
+  uv pip install --python ~/laser-env ".[cuda]"
+
+run: |
+  ~/laser-env/bin/laser-jax "--config=$CONFIG" ${DATA:+"--config.data.path=/bucket/$DATA"} "--workdir=/bucket/runs/$RUN"

@@ -1,0 +1,82 @@
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+
+import laser_jax
+from laser_jax.detect import original
+from laser_jax.training import optimizers
+from tests import made
+
+
+def from_pytorch(stored, prefix):
+    params = {}
+    for name in ("conv1", "conv2", "conv3", "dense1", "dense2"):
+        weight = stored[f"{prefix}.{name}.weight"]
+        if name == "dense1":  # PyTorch flattens the channel first.
+            weight = weight.reshape(20, 32, 2, 2).transpose(0, 2, 3, 1).reshape(20, -1)
+        kernel = weight.transpose(2, 3, 1, 0) if weight.ndim == 4 else weight.T
+        params[name] = {"kernel": kernel, "bias": stored[f"{prefix}.{name}.bias"]}
+    return {"net": params}
+
+
+def test_it_matches_pytorch_through_five_steps(reference):
+    import optax
+
+    stored = np.load(reference / "detect/original_pytorch.npz")
+    detector = original.RegressionDetector(original.OriginalNet(widths=(8, 16, 32, 20)), size=200)
+    params = from_pytorch(stored, "init")
+    logits = detector.net.apply({"params": params["net"]}, stored["images"] / np.float32(255))
+    np.testing.assert_allclose(nn.sigmoid(logits), stored["outputs"], atol=1e-5)
+
+    labels = stored["labels"]
+    batch = {"pixels": stored["images"], "points": 200 * labels[:, :4].reshape(-1, 2, 2), "present": labels[:, 4]}
+    optimizer = optimizers.build(laser_jax.get_config("detect_original").optimizer, 5)
+    state = optimizer.init(params)
+    gradient = jax.jit(jax.value_and_grad(lambda params: detector.apply({"params": params}, batch, None, True)))
+    for expected in stored["losses"]:
+        loss, gradients = gradient(params)
+        assert loss == pytest.approx(expected, abs=1e-5)
+        updates, state = optimizer.update(gradients, state, params)
+        params = optax.apply_updates(params, updates)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), params, from_pytorch(stored, "final"))
+
+
+def test_at_full_size_it_has_the_originals_parameters():
+    net = original.OriginalNet(widths=laser_jax.get_config("detect_original").model.widths)
+    shapes = jax.eval_shape(net.init, jax.random.key(0), jax.ShapeDtypeStruct((1, 1000, 1000, 3), np.float32))
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == 232_810_597
+
+
+@pytest.mark.parametrize("size", [10, 3])
+def test_a_block_equals_the_plain_layers_and_starts_as_pytorch_does(size):
+    x, block = np.random.default_rng(0).normal(size=(2, 27, 25, 3)).astype(np.float32), original.Block(40, size)
+    variables = block.init(jax.random.key(0), x)
+
+    def plain(variables, x):
+        x = nn.Conv(40, (size, size), strides=2, padding="VALID").apply(variables, x)
+        return nn.max_pool(nn.leaky_relu(x, 0.01), (2, 2), (2, 2))
+
+    ours, theirs = (
+        jax.jit(jax.grad(lambda v, x, f=f: (f(v, x) ** 2).mean(), (0, 1)))(variables, x) for f in (block.apply, plain)
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), ours, theirs)
+    assert np.abs(variables["params"]["kernel"]).max() == pytest.approx((3 * size * size) ** -0.5, rel=0.02)
+
+
+def test_it_trains_on_crops_and_predicts_on_full_frames(cli):
+    full = made.frame((200, 220), [[(60, 80), (70, 170)]])
+    made.save(Path("full.png"), full)
+    for number in range(4):
+        made.save(Path(f"data/Image/{number}.png"), full[60:188, 10:138])
+        made.write(Path(f"data/labels/{number}.txt"), f"{50 / 128} {20 / 128} {60 / 128} {110 / 128} 1")
+    keys = {"data__path": "data", "model__widths": (4, 4, 4, 8), "num_steps": 150, "batch_size": 2}
+    assert "Set model.size" in cli(*made.flags("detect_original", **keys), status=2).err
+    cli(*made.flags("detect_original", model__size=128, optimizer__learning_rate=0.1, **keys), "--workdir=run")
+    predict = ("predict", "--model=run", "--input=full.png", "--output=out")
+    assert "--crop=36,46,128,128" in cli(*predict, status=2).err
+    cli(*predict, "--crop=10,60,128,128")
+    (row,) = made.rows(Path("out/predictions.csv"))
+    np.testing.assert_allclose([float(row[key]) for key in ("x1", "y1", "x2", "y2")], (60, 80, 70, 170), atol=3)

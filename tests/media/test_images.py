@@ -1,0 +1,128 @@
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from laser_jax import UserError
+from laser_jax.media import files, images, inputs
+from tests import made
+
+UPRIGHT = made.texture((13, 9))
+DEEP = np.random.default_rng(0).integers(0, 65536, (9, 13, 4), np.uint16)
+# How a camera stores an upright picture under each EXIF orientation.
+STORED = {
+    1: lambda a: a,
+    2: np.fliplr,
+    3: lambda a: np.rot90(a, 2),
+    4: np.flipud,
+    5: lambda a: a.swapaxes(0, 1),
+    6: np.rot90,
+    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
+    8: lambda a: np.rot90(a, -1),
+}
+
+
+def png(width, height, depth, kind, rows):
+    def chunk(name, body):
+        return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, kind, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+
+@pytest.mark.parametrize("orientation", STORED)
+def test_rotated_photographs_come_upright(orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    for name in ("a.JPG", "a.png", "a.tif"):
+        path = (
+            made.save(Path(name), STORED[orientation](UPRIGHT), exif=exif, quality=100, subsampling=0)
+            if name == "a.JPG"
+            else made.save(Path(name), STORED[orientation](UPRIGHT), exif=exif)
+        )
+        np.testing.assert_allclose(images.read(path), UPRIGHT, atol=4)
+        assert [(survey.width, survey.height) for survey in images.survey([path])] == [(13, 9)]
+    tifffile.imwrite(
+        "deep.tif", STORED[orientation](DEEP[..., :3]), photometric="rgb", extratags=[(274, "H", 1, orientation)]
+    )
+    np.testing.assert_array_equal(images.read(Path("deep.tif")), DEEP[..., :3])
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"), [("P", "a.png"), ("RGBA", "a.png"), ("CMYK", "a.jpeg"), ("CMYK", "激光 1.tif"), ("P", "a.bmp")]
+)
+def test_every_colour_mode_reads_as_rgb(mode, name):
+    picture = Image.fromarray(UPRIGHT)
+    (picture.quantize() if mode == "P" else picture.convert(mode)).save(
+        name, **{"quality": 100} if "jp" in name else {}
+    )
+    np.testing.assert_allclose(images.to_rgb(images.read(Path(name))), UPRIGHT, atol=3)
+
+
+@pytest.mark.parametrize(("channels", "kind"), [(1, 0), (2, 4), (3, 2), (4, 6)])
+def test_16_bits_are_read_and_written_exactly(channels, kind):
+    pixels = DEEP[..., :channels]
+    Path("a.png").write_bytes(png(13, 9, 16, kind, b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)))
+    np.testing.assert_array_equal(images.read(Path("a.png")), pixels)
+    for name in ("b.png", "b.tiff"):
+        images.write(Path(name), [pixels])
+        np.testing.assert_array_equal(images.read(Path(name)), pixels)
+
+
+def test_a_planar_compressed_tiff_and_a_stack():
+    tifffile.imwrite(
+        "a.tif", np.moveaxis(DEEP[..., :3], 2, 0), photometric="rgb", planarconfig="separate", compression="lzw"
+    )
+    np.testing.assert_array_equal(images.read(Path("a.tif")), DEEP[..., :3])
+    tifffile.imwrite("stack.tif", np.moveaxis(DEEP, 2, 0), imagej=True)
+    assert images.count_pages(Path("stack.tif")) == 4
+    np.testing.assert_array_equal(images.read(Path("stack.tif"), 2), DEEP[..., 2:3])
+    with pytest.raises(UserError, match="stack of 4 pages"):
+        images.read(Path("stack.tif"))
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.bmp"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.7])
+def test_a_file_that_is_cut_off_is_refused_by_name(name, share):
+    path = made.save(Path(name), made.texture((80, 80)))
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(UserError, match=f"{name} can't be decoded"):
+        images.survey([path])
+
+
+@pytest.mark.parametrize("side", [10_000, 100_000])
+def test_a_huge_claim_is_refused_before_decoding(side):
+    Path("a.png").write_bytes(png(side, side, 8, 2, b""))
+    with pytest.raises(UserError, match="over the limit of 80 million pixels"):
+        images.read(Path("a.png"))
+
+
+def test_listings_are_in_natural_order_without_clutter():
+    for name in ("10.jpg", "9.JPG", "._9.jpg", ".DS_Store", "Thumbs.db", "__MACOSX/1.jpg", "b/2.jpeg"):
+        made.write(Path(name), "")
+    assert [path.as_posix() for path in files.listing(Path(), images.SUFFIXES, deep=True)] == [
+        "9.JPG",
+        "10.jpg",
+        "b/2.jpeg",
+    ]
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else():
+    path = made.write(Path("a.txt"), "old")
+    with pytest.raises(OSError, match="full"), files.whole(path) as partial:
+        partial.write_text("half")
+        raise OSError("full")
+    assert [(file.name, file.read_text()) for file in Path().iterdir()] == [("a.txt", "old")]
+
+
+def test_no_two_outputs_share_a_name():
+    names = ["a.jpg", "A.png", "a.jpg.png", "x/a.jpg", "y/a.jpg", "b.bmp"]
+    for name in names:
+        made.write(Path("in", name), "")
+    paths = inputs.output_paths(inputs.find(Path("in")), Path("out"), lambda source: ".png")
+    assert len({str(path).casefold() for path in paths}) == len(names)
+    assert {Path("out/b.png"), Path("out/x/a.png")} <= set(paths)

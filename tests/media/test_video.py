@@ -1,0 +1,65 @@
+import struct
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+from laser_jax import UserError
+from laser_jax.media import video
+from tests import made
+
+FRAMES = [made.frame((65, 49), [[(10 + n, 5), (10 + n, 40)]], seed=n) for n in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "layout"),
+    [
+        ("a.mp4", "libx264", "yuv444p"),
+        ("a.avi", "mjpeg", "yuvj444p"),
+        ("a.ts", "libx264", "yuv444p"),
+        ("a.mkv", "libx264", "yuv444p"),
+    ],
+)
+def test_odd_sizes_in_each_container(name, codec, layout, capsys):
+    frames = list(video.read(made.video(Path(name), FRAMES, codec=codec, pixel_format=layout)))
+    assert [frame.time_s for frame in frames] == pytest.approx(np.arange(40) / 25, abs=1e-3)
+    assert np.abs(frames[7].pixels().astype(int) - FRAMES[7]).mean() < 3
+    assert not capsys.readouterr().err
+
+
+def test_a_variable_frame_rate_keeps_its_times_in_and_out(capsys):
+    times = [0, 0.04, 0.5, 0.52, 2.0]
+    with video.writer(Path("out.mp4")) as add:
+        for frame in video.read(made.video(Path("a.mp4"), FRAMES[:5], times)):
+            add(frame.pixels(), frame.time_s)
+    assert not capsys.readouterr().err
+    with av.open("out.mp4") as file:
+        stream = file.streams.video[0]
+        assert (stream.codec.name, stream.format.name, stream.width, stream.height) == ("h264", "yuv420p", 66, 50)
+        assert [frame.time for frame in file.decode(stream)] == pytest.approx(times, abs=1e-3)
+    content = Path("out.mp4").read_bytes()
+    assert content.index(b"moov") < content.index(b"mdat")
+
+
+def test_a_phone_held_upright_reads_upright():
+    """Such a phone stores its frames turned anticlockwise, and this matrix tells a player to turn them back."""
+    path = made.video(Path("a.mp4"), [np.ascontiguousarray(np.rot90(frame)) for frame in FRAMES[:2]])
+    content = bytearray(path.read_bytes())
+    start = content.index(b"tkhd") + 44
+    content[start : start + 36] = struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30)
+    path.write_bytes(content)
+    assert np.abs(next(video.read(path)).pixels().astype(int) - FRAMES[0]).mean() < 3
+
+
+@pytest.mark.parametrize(("name", "codec", "layout"), [("a.mkv", "libx264", "yuv444p"), ("a.avi", "mjpeg", "yuvj444p")])
+def test_a_recording_cut_off_keeps_what_decodes_and_says_so(name, codec, layout, capsys):
+    path = made.video(Path(name), FRAMES, codec=codec, pixel_format=layout)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    assert 10 < len(list(video.read(path))) < 40
+    assert "cut off or damaged" in capsys.readouterr().err
+
+
+def test_what_is_no_video_is_refused():
+    with pytest.raises(UserError, match="can't be opened as a video"):
+        list(video.read(made.write(Path("a.mp4"), "hello")))

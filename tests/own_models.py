@@ -1,0 +1,29 @@
+"""Models as a researcher would write them, named in configs by import path."""
+
+import flax.linen as nn
+
+
+class Normed(nn.Module):
+    outputs: int
+
+    @nn.compact
+    def __call__(self, x, train):
+        x = nn.Conv(8, (4, 4), strides=4)(x)
+        x = nn.relu(nn.BatchNorm(use_running_average=not train, momentum=0.9)(x))
+        return nn.Conv(self.outputs, (3, 3))(nn.Dropout(0.1, deterministic=not train)(x))
+
+
+class Dilated(nn.Module):
+    outputs: int
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.Conv(self.outputs, (3, 3), kernel_dilation=20)(nn.tanh(nn.Conv(4, (5, 5))(x)))
+
+
+class Global(nn.Module):
+    outputs: int
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.Conv(self.outputs, (3, 3))(x - x.mean(axis=(1, 2), keepdims=True))

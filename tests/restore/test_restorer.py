@@ -1,0 +1,147 @@
+"""Data, tiles, depth and scores."""
+
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import tifffile
+from scipy import ndimage
+from skimage import color, metrics
+
+import laser_jax
+from laser_jax import UserError
+from laser_jax.restore import colour, predictor, scores, sources
+from laser_jax.restore.pairs import Preparation
+from laser_jax.restore.task import RestorationTask
+from laser_jax.training.saved import Saved
+from tests import made
+
+MODELS = [
+    {"name": "chain", "kernels": (5, 3, 3), "widths": (4, 4)},
+    {"name": "resnet", "block": 3, "width": 4, "depth": 2},
+    {"name": "tests.own_models:Dilated"},
+    {"name": "tests.own_models:Global"},
+]
+
+
+def random_restorer(model, **preparation):
+    card = {"task": "restore", "model": model, "preparation": dataclasses.asdict(Preparation(**preparation))}
+    shapes = jax.eval_shape(predictor.build_net(card).init, jax.random.key(0), np.zeros((1, 48, 48, 1), np.float32))
+    rng = np.random.default_rng(0)
+    return predictor.Restorer(
+        Saved(card, jax.tree.map(lambda leaf: rng.normal(0, 0.2, leaf.shape).astype(np.float32), shapes))
+    )
+
+
+def task_for(name, **keys):
+    config = laser_jax.get_config(name)
+    config.update_from_flattened_dict({key.replace("__", "."): value for key, value in keys.items()})
+    return RestorationTask(config, None)
+
+
+@pytest.mark.parametrize("model", MODELS[:3], ids=lambda model: model["name"])
+def test_tiled_equals_untiled(model):
+    restorer, rng = random_restorer(model), np.random.default_rng(1)
+    for height, width, scale in [(1, 1, 1), (2, 70, 1), *rng.integers(1, (40, 40, 4), (6, 3))]:
+        image = rng.random((height, width, 3), np.float32)
+        tiled, whole = (restorer.restore(image, 1, scale, tile) for tile in (30, 128))
+        assert whole.shape == (height * scale, width * scale, 3)
+        np.testing.assert_allclose(tiled, whole, atol=1e-5)
+
+
+def test_a_net_that_sees_everything_is_not_tiled():
+    restorer, image = random_restorer(MODELS[3]), np.zeros((16, 640), np.float32)
+    changed = image.copy()
+    changed[:, 630] = 1
+    assert restorer(image)[0, 0] != restorer(changed)[0, 0]
+
+
+def test_many_sizes_share_a_compilation():
+    restorer, before = random_restorer(MODELS[0] | {"widths": (3, 2)}), predictor._restore._cache_size()
+    for side in range(20, 150, 9):
+        restorer(np.zeros((side, 170 - side), np.uint8))
+    assert predictor._restore._cache_size() == before + 1
+
+
+def test_a_luma_model_leaves_chroma_alone(pair_run):
+    image = made.texture((30, 20)) / 255
+    restorer = laser_jax.load(pair_run)
+    before, after = color.rgb2ycbcr(image), color.rgb2ycbcr(restorer(image))
+    np.testing.assert_allclose(after[..., 1:], before[..., 1:], atol=0.01)
+    np.testing.assert_allclose(after[..., 0], 255 * restorer(before[..., 0] / 255), atol=0.01)
+
+
+def test_psnr_ssim_and_luma_equal_scikit_images():
+    a, b = made.texture((30, 40)), ndimage.gaussian_filter(made.texture((30, 40)), (1, 1, 0))
+    papers = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
+    assert scores.ssim(a, b, 255) == pytest.approx(metrics.structural_similarity(a, b, **papers))
+    assert scores.psnr(a, b, 255) == pytest.approx(metrics.peak_signal_noise_ratio(a, b))
+    np.testing.assert_array_equal(colour.planes(a, 1, 255)[..., 0], color.rgb2ycbcr(a)[..., 0].round())
+
+
+def test_twelve_bits_are_fixed_from_the_training_set_and_kept(cli):
+    Path("data").mkdir()
+    for seed in range(5):
+        tifffile.imwrite(f"data/{seed}.tif", made.texture((48, 48), seed, 1)[..., 0] * np.uint16(16))
+    small = {"model__width": 8, "model__depth": 1, "data__window": 8, "optimizer__warmup_steps": 10}
+    cli(*made.flags("restore", data__path="data", data__noise=20.0, num_steps=150, **small), "--workdir=run")
+    found = json.loads(Path("run/scores.json").read_text())
+    assert "unrounded, peak 4095" in found["protocol"] and found["psnr"] > found["input_psnr"] + 1
+    restorer, dim = laser_jax.load("run"), np.full((9, 9), 200, np.uint16)
+    np.testing.assert_allclose(restorer(dim), 4095 * restorer(dim / 4095), atol=0.51)
+    with pytest.raises(UserError, match="takes 4095 as white"):
+        restorer(dim * 100)
+    assert "this model is a resnet" in cli("export", "--model=run", "--output=x.mat", status=2).err
+
+
+def test_colour_pairs_train_in_colour_and_the_red_label_is_a_choice(pairs):
+    photo, label = (np.asarray(sources.images.read(pairs / f"Train{kind}/0.png")) for kind in ("Photos", "Labels"))
+    small = {"data__path": str(pairs), "data__window": 11}
+    np.testing.assert_array_equal(task_for("restore", **small).sampler.load(0), np.dstack([photo, label]))
+    np.testing.assert_array_equal(
+        task_for("srcnn_original", **small).sampler.load(0)[..., 1], color.rgb2ycbcr(label)[..., 0].round()
+    )
+    np.testing.assert_array_equal(
+        task_for("srcnn_original", data__label_channel="red", **small).sampler.load(0)[..., 1], label[..., 0]
+    )
+
+
+def test_the_original_recipe_takes_every_patch_once_an_epoch(pairs):
+    sampler, count = task_for("srcnn_original", data__path=str(pairs)).sampler, 6 * 30 * 26
+    plans = [sampler.plan(step) for step in range(count // 128 + 1)]
+    patches = np.concatenate([np.column_stack([plan.records, plan.corners]) for plan in plans])[:count]
+    assert len(np.unique(patches, axis=0)) == count and patches.max(axis=0).tolist() == [5, 25, 29]
+
+
+def test_a_set_larger_than_the_pool_stays_within_it(pairs):
+    sampler = task_for("srcnn_original", data__path=str(pairs), data__pool_mb=0.006).sampler
+    used = [set(sampler.plan(step).records.tolist()) for step in range(20)]
+    assert max(map(len, used)) == 2 and len(set().union(*used)) == 6
+
+
+def test_jpeg_degrades_in_colour(pairs):
+    both = task_for("restore", data__path=str(pairs / "TrainLabels"), data__jpeg=10, data__window=8).sampler.load(0)
+    assert both.shape[2] == 6 and 10 < scores.psnr(both[..., :3], both[..., 3:], 255) < 30
+
+
+def test_pairs_go_by_natural_order_and_a_slip_is_refused(pairs):
+    labels = Path(shutil.copytree(pairs, "data"), "TrainLabels")
+    for number in range(6):
+        (labels / f"{number}.png").rename(labels / f"label {number + 7}.png")
+    found = sources.read("data", ("train",), "matlab", "utf-8")["train"]
+    assert [(p.input.path.stem, p.label.path.stem) for p in found][2:4] == [("2", "label 9"), ("3", "label 10")]
+    (labels / "label 9.png").rename(labels / "label 99.png")
+    with pytest.raises(UserError, match=r"3\.png pairs with label 11\.png, but it plainly fits label 10\.png"):
+        sources.read("data", ("train",), "matlab", "utf-8")
+
+
+def test_unequal_counts_and_sizes_are_refused(cli, pairs):
+    labels = Path(shutil.copytree(pairs, "data"), "TrainLabels")
+    made.save(labels / "2.png", made.texture((40, 35)))
+    assert "is 40×36, and its label" in cli(*made.pair_flags("data"), status=2).err
+    (labels / "2.png").unlink()
+    assert "holds 5. Without a partner: 2." in cli(*made.pair_flags("data"), status=2).err
