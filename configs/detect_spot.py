@@ -17,6 +17,7 @@ def get_config():
 
     config.num_steps = 2000
     config.batch_size = 16
+    config.eval_every = 500
     config.optimizer.learning_rate = 0.03
     config.optimizer.clip_norm = 2.0
     return config

@@ -13,6 +13,7 @@ def get_config():
 
     config.data.channels = "luma"
     config.data.window = 11
+    config.data.eval_stride = 30
     config.augment.flips = "none"
     config.augment.zooms = (1.0,)
 

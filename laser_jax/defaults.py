@@ -22,13 +22,16 @@ FREE_ON_RESUME = frozenset(
         "distributed",
         "data.on_device",
         "data.encoding",
+        "data.eval_stride",
     }
 )
 # These say where files lie. A resumed run compares the files' content instead.
 LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds"})
 MINIMA = {
     **dict.fromkeys(("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window"), 1),
-    **dict.fromkeys(("seed", "eval_every", "checkpoint_every", "steps_per_call", "data.rendered"), 0),
+    **dict.fromkeys(
+        ("seed", "eval_every", "checkpoint_every", "steps_per_call", "data.rendered", "data.eval_stride"), 0
+    ),
 }
 
 
@@ -74,6 +77,7 @@ def restoration() -> ConfigDict:
     config.data.label_channel = "same"  # "red" trains against the labels' first channel, as the MATLAB scripts did.
     config.data.peak = placeholder(float)  # The value of white. Unset: 255, 4095 or 65535, by the training set.
     config.data.window = 48  # The side of an input patch, in pixels, or in blocks for a net that folds them.
+    config.data.eval_stride = 0  # Validate during training on patches this far apart. 0 uses whole images.
     config.data.order = "shuffled"  # "file" reads .h5 patches in their stored order.
     config.data.hold_out = True  # Whether to hold out validation data where there is none.
     config.data.h5_order = "matlab"  # "python" for .h5 files whose patches are not transposed.

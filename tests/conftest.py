@@ -29,6 +29,12 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def hasty_children(monkeypatch):
+    """Processes that take only a few steps are quicker unoptimised."""
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+
+
+@pytest.fixture
 def cli(capsys):
     """Run a command line in this process, and check its exit status."""
 

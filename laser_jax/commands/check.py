@@ -1,6 +1,6 @@
 """Show what a data set holds and what is wrong with it, and draw a sheet of samples. It takes the flags of train.
 
-laser-jax check --config=detect --config.data.path=my_frames
+Example: laser-jax check --config=detect --config.data.path=my_frames
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """Score a model: a table on stderr, one JSON object on stdout, and a report with pictures.
 
-laser-jax eval --model=runs/detect --input=other_frames
+Example: laser-jax eval --model=runs/detect --input=other_frames
 """
 
 import json

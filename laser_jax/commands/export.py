@@ -4,7 +4,7 @@
 .mat             the three layers of an SRCNN, for MATLAB or Octave.
 .npz             the weights alone, which --model takes.
 
-laser-jax export --model=runs/detect --output=beam.onnx --size=1920x1080
+Example: laser-jax export --model=runs/detect --output=beam.onnx --size=1920x1080
 """
 
 from collections.abc import Sequence

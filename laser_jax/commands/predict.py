@@ -2,7 +2,7 @@
 
 A detector writes predictions.csv and overlays. A restorer writes an image for each image.
 
-  laser-jax predict --model=beam --input=clip.mp4 --output=out
+Example: laser-jax predict --model=beam --input=clip.mp4 --output=out
 """
 
 from collections.abc import Sequence

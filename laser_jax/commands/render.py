@@ -2,7 +2,7 @@
 
 With --backgrounds, the targets are drawn on a site's own target-free frames, just as training draws them.
 
-  laser-jax render --output=rendered --backgrounds=empty_skip.mp4
+Example: laser-jax render --output=rendered --backgrounds=empty_skip.mp4
 """
 
 import os

@@ -1,6 +1,6 @@
 """Train a model. The same command carries on after a stop.
 
-laser-jax --config=detect --config.data.path=my_frames
+Example: laser-jax --config=detect --config.data.path=my_frames
 """
 
 import shlex

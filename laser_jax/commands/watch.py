@@ -2,7 +2,7 @@
 
 The states are absent, ok, alarm and no_signal.
 
-  laser-jax watch --model=runs/detect --input=rtsp://camera/stream --min_length=450 --hold_s=5
+Example: laser-jax watch --model=runs/detect --input=rtsp://camera/stream --min_length=450 --hold_s=5
 """
 
 import datetime

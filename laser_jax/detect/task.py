@@ -27,7 +27,7 @@ from laser_jax.detect.predictor import Detector, build_net
 from laser_jax.messages import UserError, choose, say
 from laser_jax.training import devices, modules, saved, splits
 from laser_jax.training.sampling import spread
-from laser_jax.training.task import Batch, Evaluation, Variables
+from laser_jax.training.task import Batch, Evaluation, Scores, Variables
 
 CALIBRATION_FRAMES = 300
 CORRECT_PX = 16  # A candidate this near the label is within the refiner's reach.
@@ -137,6 +137,9 @@ class DetectionTask:
         return variables | {
             "calibration": {"weights": calibration.fit(prior, table[..., :-1], table[..., -1] > 0, present)}
         }
+
+    def validate(self, variables: Variables) -> Scores:
+        return self.evaluate(variables).scores
 
     def evaluate(self, variables: Variables) -> Evaluation:
         return evaluate(Detector(saved.Saved(self.card, variables)), self._val)

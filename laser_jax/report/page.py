@@ -22,7 +22,7 @@ img { max-width: 100% }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 500px), 1fr)); gap: 1rem }
 figure { margin: 0 } figcaption { font-size: .85rem; color: #505b6b; overflow-wrap: anywhere }
 """
-CURVES = ("val/median_error_px", "val/hit_rate_3px", "val/psnr", "val/ssim")
+CURVES = ("val/median_error_px", "val/hit_rate_3px", "val/patch_psnr", "val/psnr", "val/ssim")
 
 
 def render(title: str, scores: Mapping[str, Any], sections: Sequence[str]) -> str:

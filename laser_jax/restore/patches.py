@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 from ml_collections import ConfigDict
+from numpy.lib.stride_tricks import sliding_window_view
 
 from laser_jax.messages import UserError, choose
 from laser_jax.restore import hdf5
+from laser_jax.restore.hdf5 import Patches
 from laser_jax.restore.pairs import Preparation
-from laser_jax.restore.sources import Picture
+from laser_jax.restore.sources import Item, Picture
 from laser_jax.training import sampling
 from laser_jax.training.task import Plan, Sampler
 
+MAX_GRID_PATCHES = 4096
 SMALL_SET_PIXELS = 20_000_000  # Below this, clean images are used at several sizes and with fresh noise.
 
 
@@ -58,6 +61,25 @@ def from_blocks(blocks: Sequence[hdf5.Block], config: ConfigDict) -> Sampler:
 
     sizes = np.array([(block.count * height, width) for block in blocks])
     return _sampler(load, sizes, (height, width), height, 4 * (inputs + outputs), config)
+
+
+def on_grid(items: Sequence[Item], preparation: Preparation, side: int, stride: int) -> list[tuple[Patches, Patches]]:
+    """Inputs and labels in 0..1, cut every `stride` pixels of each picture, as one batch. A stride of 0 gives none."""
+    pairs = []
+    for picture in items if stride else []:
+        if isinstance(picture, Picture) and min(preparation.size(picture)) >= side:
+            views = (
+                sliding_window_view(part, (side, side), (0, 1))[::stride, ::stride]
+                for part in preparation.pair(picture)
+            )
+            peak = np.float32(preparation.peak_of(picture.label.survey.dtype))
+            pairs.append([np.concatenate(view).transpose(0, 2, 3, 1) / peak for view in views])
+        if sum(len(inputs) for inputs, _ in pairs) >= MAX_GRID_PATCHES:
+            break
+    if not pairs:
+        return []
+    inputs, labels = (np.concatenate(part)[:MAX_GRID_PATCHES] for part in zip(*pairs, strict=True))
+    return [(inputs, labels)]
 
 
 def label_margins(block: hdf5.Block) -> tuple[int, int]:

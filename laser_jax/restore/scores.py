@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -12,12 +12,15 @@ from scipy import ndimage
 from laser_jax.media.images import Pixels
 from laser_jax.messages import UserError
 from laser_jax.restore import colour, hdf5
+from laser_jax.restore.hdf5 import Patches
 from laser_jax.restore.pairs import Preparation
 from laser_jax.restore.patches import centre
 from laser_jax.restore.predictor import Restorer
 from laser_jax.restore.sources import Item, Picture
 from laser_jax.training import devices, modules
 from laser_jax.training.task import Scores
+
+T = TypeVar("T")
 
 MEASURES = ("psnr", "ssim", "input_psnr", "input_ssim")
 MAX_PSNR = 100.0  # Equal images would score infinity, which JSON lacks.
@@ -107,19 +110,26 @@ def score(restorer: Restorer, items: Sequence[Item]) -> Scores:
     }
 
 
+def patch_psnr(restorer: Restorer, batches: Sequence[T], read: Callable[[T], tuple[Patches, Patches]]) -> list[float]:
+    """Over all the patches together, where the net's output and the label overlap: after restoring, and before."""
+
+    def squared_errors(batch: T) -> list[float]:
+        before, labels = read(batch)
+        with jax.default_matmul_precision("highest"):
+            after = np.asarray(_apply(restorer.net, restorer.saved.variables, before))
+        size = np.minimum(after.shape[1:3], labels.shape[1:3])
+        errors = [np.mean(np.square(centre(x, size) - centre(labels, size))) for x in (after, before)]
+        return [len(labels) * value for value in (1, *errors)]
+
+    count, *errors = devices.map_across_hosts(squared_errors, batches, "Scoring").sum(axis=0, dtype=float)
+    return [_decibels(error / count) for error in errors]
+
+
 def _score_patches(restorer: Restorer, blocks: Sequence[hdf5.Block]) -> Scores:
     if not blocks:
         return dict.fromkeys(MEASURES) | {"note": "There is no validation data, so nothing is scored."}
 
-    def squared_errors(block: hdf5.Block) -> list[float]:
-        before, labels = block.read()
-        with jax.default_matmul_precision("highest"):
-            after = np.asarray(_apply(restorer.net, restorer.saved.variables, before))
-        size = np.minimum(after.shape[1:3], labels.shape[1:3])
-        return [block.count * np.mean(np.square(centre(x, size) - centre(labels, size))) for x in (after, before)]
-
-    errors = devices.map_across_hosts(squared_errors, blocks, "Scoring").sum(axis=0, dtype=float)
-    after, before = (_decibels(error / sum(block.count for block in blocks)) for error in errors)
+    after, before = patch_psnr(restorer, blocks, hdf5.Block.read)
     return _named([after, np.nan, before, np.nan]) | {"protocol": "all stored patches together, unrounded, peak 1"}
 
 

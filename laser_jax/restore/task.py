@@ -16,7 +16,7 @@ from laser_jax.restore.chains import Chain, Images
 from laser_jax.restore.predictor import Restorer, build_net
 from laser_jax.restore.sources import Item, Picture
 from laser_jax.training import devices, modules, saved, splits
-from laser_jax.training.task import Batch, Evaluation, Variables
+from laser_jax.training.task import Batch, Evaluation, Scores, Variables
 
 LOSSES: dict[str, Callable[[Images], Array]] = {
     "mse": lambda error: jnp.mean(error**2),
@@ -79,6 +79,7 @@ class RestorationTask:
         self._flips = choose({"auto": clean, "all": True, "none": False}, config.augment.flips, "augment.flips")
         if isinstance(self._net, Chain):
             self._check_sizes(self._net, must_match=bool(blocks) and config.loss == "euclidean")
+        self._grid = patches.on_grid(self._val, preparation, self.sampler.window[0], config.data.eval_stride)
         kind = "Blocks of patches" if blocks else "Clean images" if clean else "Pairs"
         channels = f"{'RGB' if preparation.inputs == 3 else 'one channel'}, ×{preparation.scale}, peak {self._unit:g}"
         say(f"{kind} ({channels}): {len(train)} to train on, {len(self._val)} to validate on.")
@@ -103,6 +104,13 @@ class RestorationTask:
 
     def finish(self, variables: Variables) -> Variables:
         return variables
+
+    def validate(self, variables: Variables) -> Scores:
+        """With `data.eval_stride`, on a sparse grid of patches, which takes milliseconds."""
+        if not self._grid:
+            return self.evaluate(variables).scores
+        restorer = Restorer(saved.Saved(self.card, variables))
+        return {"patch_psnr": scores.patch_psnr(restorer, self._grid, lambda pair: pair)[0]}
 
     def evaluate(self, variables: Variables) -> Evaluation:
         return evaluate(Restorer(saved.Saved(self.card, variables)), self._val)

@@ -45,18 +45,13 @@ def train(task: Task, config: ConfigDict, run: RunFolder) -> Evaluation:
                 last = step == config.num_steps
                 polled = jax.process_count() == 1 or call % CALLS_BETWEEN_POLLS == 0
                 stop = not last and polled and devices.any_host(bool(signals))
-                if last or crossed(before, step, config.eval_every):
+                if last:
                     progress.catch_up()
-                    variables = devices.local_copy(state.variables)
-                    if last:
-                        variables = task.finish(variables)
-                        state = state._replace(variables=devices.replicate(variables))
-                    try:
-                        evaluation = task.evaluate(variables)
-                    except UserError:  # A validation file that has gone must not cost the training.
-                        saver.save(step, *state)
-                        raise
-                    progress.validated(evaluation.scores)
+                    finished = task.finish(devices.local_copy(state.variables))
+                    state = state._replace(variables=devices.replicate(finished))
+                elif crossed(before, step, config.eval_every):
+                    progress.catch_up()
+                    progress.validated(task.validate(devices.local_copy(state.variables)))
                 due = crossed(before, step, config.checkpoint_every)
                 if last or stop or (due and devices.any_host(time.monotonic() - saved_at >= config.checkpoint_gap_s)):
                     progress.catch_up()
@@ -71,6 +66,8 @@ def train(task: Task, config: ConfigDict, run: RunFolder) -> Evaluation:
                 f"Training diverged at step {error}: the loss or a weight is NaN or infinite. Checkpoints from before "
                 f"that are kept in {run.name}. Try a lower optimizer.learning_rate, in a new --workdir."
             ) from None
+        evaluation = task.evaluate(devices.local_copy(state.variables))
+        progress.validated(evaluation.scores)
     return evaluation
 
 

@@ -54,5 +54,8 @@ class Task(Protocol):
     def finish(self, variables: Variables) -> Variables:
         """Fit whatever is fitted once, after the last step."""
 
+    def validate(self, variables: Variables) -> Scores:
+        """Scores for the curves, while training goes on."""
+
     def evaluate(self, variables: Variables) -> Evaluation:
-        """Score the validation set."""
+        """The final scores on the validation set."""

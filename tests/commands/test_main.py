@@ -21,7 +21,7 @@ from tests import made
 @pytest.mark.parametrize("verb", main.VERBS)
 def test_help_shows_a_verbs_flags_and_an_example(cli, verb):
     said = cli(verb, "--help").out
-    assert "\n  laser-jax " in said and re.search(r"\n  --(model|config|output): ", said)
+    assert "Example: laser-jax " in said and re.search(r"\n  --(model|config|output): ", said)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_a_video_gives_true_times_an_overlay_and_a_report(cli):
     assert [float(value) for value in list(rows[1].values())[5:]] == pytest.approx([*np.ravel(ENDS), 200.2, 2.9], abs=1)
     assert set(list(rows[0].values())[5:]) == {""}
     with av.open("out/clip.mp4") as file:
-        rings = [frame.to_ndarray(format="rgb24")[205:235, 95:125, 2].max() for frame in file.decode(video=0)]
+        rings = [frame.to_ndarray(format="rgb24")[205:228, 95:125, 2].max() for frame in file.decode(video=0)]
     assert [ring > 180 for ring in rings] == [False, True, True, False]
     assert "present in 2 of 4 frames" in Path("out/report.html").read_text(encoding="utf-8")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import laser_jax
 from laser_jax.api import BUNDLED_MODELS
@@ -36,14 +37,12 @@ def test_a_changed_label_is_refused_on_resuming(cli, beam_run, beams):
     assert "training labels changed" in cli(*made.beam_flags("data"), "--workdir=run", status=2).err
 
 
-def test_a_researchers_model_trains_and_predicts_in_a_fresh_process(cli, spawn, beams):
+def test_a_researchers_model_trains_and_predicts_in_a_fresh_process(cli, spawn, hasty_children, beams):
     flags = made.beam_flags(beams, model__name="tests.own_models:Normed", data__window=64, num_steps=20)
     cli(*flags, "--workdir=run")
     made.finished(spawn("predict", "--model=run", f"--input={beams}/val/1.png", "--output=out", "--threshold=0"))
     detector = laser_jax.load("run", threshold=0)
     assert np.abs(detector.saved.variables["batch_stats"]["backbone"]["BatchNorm_0"]["mean"]).max() > 0.01
-    from PIL import Image
-
     (row,) = made.rows(Path("out/predictions.csv"))
     expected = detector(np.asarray(Image.open(beams / "val/1.png"))).points
     np.testing.assert_allclose([float(row[key]) for key in ("x1", "y1", "x2", "y2")], expected.ravel(), atol=0.01)

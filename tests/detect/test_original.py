@@ -3,6 +3,7 @@ from pathlib import Path
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 import pytest
 
 import laser_jax
@@ -23,8 +24,6 @@ def from_pytorch(stored, prefix):
 
 
 def test_it_matches_pytorch_through_five_steps(reference):
-    import optax
-
     stored = np.load(reference / "detect/original_pytorch.npz")
     detector = original.RegressionDetector(original.OriginalNet(widths=(8, 16, 32, 20)), size=200)
     params = from_pytorch(stored, "init")

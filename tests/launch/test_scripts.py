@@ -1,6 +1,5 @@
 """The launch scripts, against stand-ins that only write down how they were called."""
 
-import json
 import os
 import shlex
 import shutil
@@ -111,7 +110,7 @@ def test_the_skypilot_task_quotes_its_values():
 
 
 @pytest.mark.parametrize("name", ["detect", "restore"])
-def test_a_notebook_runs_at_a_small_size(name, beams, pairs):
+def test_a_notebook_runs_at_a_small_size(name, hasty_children, beams, pairs):
     import nbclient
     import nbformat
 
@@ -123,4 +122,4 @@ def test_a_notebook_runs_at_a_small_size(name, beams, pairs):
     settings.source += f"\nDATA, STEPS, SWEEP_STEPS, OVERRIDES = {data!r}, 4, 2, {overrides}"
     nbclient.NotebookClient(notebook, timeout=300).execute()
     assert len(list(Path("runs").glob("*/scores.json"))) == 3
-    assert json.dumps(notebook).count("image/png") == 2
+    assert sum("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])) == 2

@@ -117,6 +117,15 @@ def test_the_original_recipe_takes_every_patch_once_an_epoch(pairs):
     assert len(np.unique(patches, axis=0)) == count and patches.max(axis=0).tolist() == [5, 25, 29]
 
 
+def test_the_original_recipe_tests_on_patches_30_apart(pairs):
+    task = task_for("srcnn_original", data__path=str(pairs))
+    blank = jax.tree.map(np.zeros_like, task.init(jax.random.key(0)))
+    labels = [
+        color.rgb2ycbcr(sources.images.read(path))[4:7, 4:7, 0].round() for path in (pairs / "TestLabels").iterdir()
+    ]
+    assert task.validate(blank)["patch_psnr"] == pytest.approx(scores.psnr(np.array(labels), 0, 255), abs=1e-3)
+
+
 def test_a_set_larger_than_the_pool_stays_within_it(pairs):
     sampler = task_for("srcnn_original", data__path=str(pairs), data__pool_mb=0.006).sampler
     used = [set(sampler.plan(step).records.tolist()) for step in range(20)]
@@ -135,7 +144,7 @@ def test_pairs_go_by_natural_order_and_a_slip_is_refused(pairs):
     found = sources.read("data", ("train",), "matlab", "utf-8")["train"]
     assert [(p.input.path.stem, p.label.path.stem) for p in found][2:4] == [("2", "label 9"), ("3", "label 10")]
     (labels / "label 9.png").rename(labels / "label 99.png")
-    with pytest.raises(UserError, match=r"3\.png pairs with label 11\.png, but it plainly fits label 10\.png"):
+    with pytest.raises(UserError, match=r"2\.png pairs with label 10\.png, but it plainly fits label 99\.png"):
         sources.read("data", ("train",), "matlab", "utf-8")
 
 

@@ -6,9 +6,12 @@ import socket
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
+import laser_jax
+from laser_jax.api import _task
 from tests import made
 
 FOUR = {"JAX_NUM_CPU_DEVICES": "4"}
@@ -24,11 +27,7 @@ def two_processes(spawn, *arguments):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="JAX has no CPU collectives on Windows")
 @pytest.mark.parametrize("task", ["detect", "restore"])
-def test_any_number_of_devices_gives_the_same_weights(cli, spawn, beams, pairs, task):
-    import jax
-
-    import laser_jax
-
+def test_any_number_of_devices_gives_the_same_weights(cli, spawn, hasty_children, beams, pairs, task):
     own = {"model__name": "tests.own_models:Normed", "data__window": 64, "data__on_device": True}
     flags = made.beam_flags(beams, num_steps=5, **own) if task == "detect" else made.pair_flags(pairs, num_steps=5)
     others = [spawn(*flags, "--workdir=four", **FOUR), *two_processes(spawn, *flags, "--workdir=two")]
@@ -69,11 +68,6 @@ def test_a_batch_that_does_not_divide_is_refused(spawn, pairs):
 
 @pytest.mark.parametrize("task", ["detect", "restore"])
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss(beams, pairs, task):
-    import jax
-
-    import laser_jax
-    from laser_jax.api import _task
-
     config = laser_jax.get_config(task)
     config.update_from_flattened_dict({"data.path": str(beams if task == "detect" else pairs), "batch_size": 2})
     losses = []
@@ -88,4 +82,4 @@ def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss(beams, pairs, t
             jax.jit(job.loss)(variables, job.sampler.plan(0).labels | {"pixels": pixels}, jax.random.key(0))[0]
         )
     assert losses[1].dtype == np.float32
-    assert losses[1] != losses[0] and losses[1] == pytest.approx(losses[0], rel=0.02)
+    assert losses[1] != losses[0] and float(losses[1]) == pytest.approx(float(losses[0]), rel=0.02)
