@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from ml_collections import ConfigDict
 
 from laser_jax import defaults
-from laser_jax.messages import UserError, choose
+from laser_jax.messages import UserError, choose, some
 from laser_jax.training import devices, saved
-from laser_jax.training.runs import RunFolder
+from laser_jax.training.runs import RunFolder, flatten
 from laser_jax.training.task import Evaluation, Scores, Task
 
 if TYPE_CHECKING:
@@ -123,6 +123,19 @@ def _task(config: ConfigDict, start: saved.Saved | None) -> Task:
 def _checked(config: ConfigDict) -> ConfigDict:
     """A copy whose paths hold from any working folder."""
     config = copy.deepcopy(config)
+    expected = choose({"detect": defaults.detection, "restore": defaults.restoration}, config.get("task"), "task")()
+    ours, theirs = (
+        {key for key in flatten(c.to_dict()) if not key.startswith(defaults.OPEN)} for c in (expected, config)
+    )
+    if ours != theirs:
+        fault = (
+            f"has the unknown key {some(sorted(theirs - ours))}"
+            if theirs - ours
+            else f"lacks {some(sorted(ours - theirs))}"
+        )
+        raise UserError(
+            f"The config {fault}. laser_jax/defaults.py lists the keys, and a model's own go in config.model."
+        )
     for key, least in defaults.MINIMA.items():
         if key.rpartition(".")[2] in (config.data if "." in key else config) and config[key] < least:
             raise UserError(f"{key} is {config[key]}, and must be at least {least}.")
@@ -133,7 +146,7 @@ def _checked(config: ConfigDict) -> ConfigDict:
 
 
 def _read_model(model: Location, h5_order: str) -> saved.Saved:
-    path, run = Path(model), RunFolder(model)
+    path, run = Path(model).expanduser(), RunFolder(model)
     bundled = {file.stem: file for file in sorted(BUNDLED_MODELS.glob("*.npz"))}
     if not path.is_file() and run.exists():
         return saved.from_run(run)

@@ -27,6 +27,7 @@ FREE_ON_RESUME = frozenset(
 )
 # These say where files lie. A resumed run compares the files' content instead.
 LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds"})
+OPEN = ("model.", "optimizer.lr_mult.", "optimizer.decay_mult.")  # Under these, a config names its own keys.
 MINIMA = {
     **dict.fromkeys(("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window"), 1),
     **dict.fromkeys(

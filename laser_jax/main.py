@@ -16,10 +16,12 @@ Usage: laser-jax [VERB] --flag=value ...
 import importlib
 import logging
 import os
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 from laser_jax import runtime
 from laser_jax.messages import UserError, say
@@ -32,6 +34,8 @@ def run(arguments: Sequence[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(__doc__)
         return 0
+    # A shell leaves the ~ of --flag=~/folder as it is.
+    arguments = [re.sub(r"(?<=[=:])~(?=[/\\])", lambda _: str(Path.home()), argument) for argument in arguments]
     verb, *rest = ("train", *arguments) if arguments[0].startswith("-") else arguments
     try:
         if verb not in VERBS:
@@ -58,6 +62,7 @@ def main() -> None:
     logging.getLogger("absl").disabled = True  # Orbax and TFDS narrate through it. Their failures are exceptions.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that half-written files are cleared away.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))
 
 

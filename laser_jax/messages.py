@@ -1,5 +1,6 @@
 """What the program says to people. All of it goes to stderr, which leaves stdout to JSON."""
 
+import contextlib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
@@ -14,8 +15,9 @@ class UserError(Exception):
 
 
 def say(message: str) -> None:
-    """Print a line without tearing a progress bar."""
-    tqdm.write(message, file=sys.stderr)
+    """Print a line without tearing a progress bar. A closed terminal or a full log must not stop a watch."""
+    with contextlib.suppress(OSError):
+        tqdm.write(message, file=sys.stderr)
 
 
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:

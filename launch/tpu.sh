@@ -55,6 +55,7 @@ copy_data=$(printf '%q ' gcloud storage rsync --recursive "$data" laser-data)
 train=$(printf '%q ' laser-env/bin/laser-jax "$@" ${data:+--config.data.path=laser-data} --config.distributed "--workdir=$workdir")
 
 scratch=$(mktemp -d) created=''
+# shellcheck disable=SC2317,SC2329 # The trap calls it.
 clean_up() {
   rm -rf "$scratch"
   if [[ $created && ! $keep ]]; then tpu delete "$name" --quiet; fi

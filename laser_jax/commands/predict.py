@@ -38,7 +38,6 @@ def run(arguments: Sequence[str]) -> None:
         faults = detections.write_all(model, sources, output, values.overlays, values.to_label)
     else:
         faults = restorations.write_all(model, sources, output)
-    if len(faults) < len(sources):
-        say(f"Done {len(sources) - len(faults)} of {len(sources)} files, in {output}")
+    say(f"Done {len(sources) - len(faults)} of {len(sources)} files, in {output}")
     if faults:
         raise UserError("\nError: ".join(faults))

@@ -4,6 +4,7 @@ Example: laser-jax --config=detect --config.data.path=my_frames
 """
 
 import shlex
+import sys
 from collections.abc import Sequence
 
 from laser_jax import api
@@ -19,4 +20,5 @@ def run(arguments: Sequence[str]) -> None:
     if devices.is_lead():
         source = "FRAMES_OR_VIDEO" if config.task == "detect" else "IMAGES"
         say(f"\n{tables.as_text(scores)}\n\nCurves and the worst cases: {workdir}/report.html")
-        say(f"Next: python -m laser_jax.main predict --model={shlex.quote(workdir)} --input={source} --output=out")
+        model = f'"{workdir}"' if sys.platform == "win32" else shlex.quote(workdir)
+        say(f"Next: python -m laser_jax.main predict --model={model} --input={source} --output=out")

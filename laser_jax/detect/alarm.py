@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections import Counter
+from collections import Counter, deque
 from typing import Literal
 
 from laser_jax.messages import UserError
@@ -12,7 +12,7 @@ Sight = Literal["absent", "ok", "too_short", "too_long"]
 
 GRACE_S = 0.2  # Bad frames for no longer than this don't restart a hold.
 STEADY_SHARE = 0.75  # But at least this share of a hold's frames must agree.
-UNSETTLED_HOLDS = 3
+UNSETTLED_HOLDS, UNSETTLED_SHARE = 3, 0.4  # A state falls if it shows in so few frames for so many holds.
 
 
 @dataclasses.dataclass
@@ -38,8 +38,7 @@ class Alarm:
         self._announced: State | None = None
         self._held: Sight | None = None
         self._streaks: dict[Sight, _Streak] = {}
-        self._contrary: Counter[Sight] = Counter()  # What has been seen since the held sight last was.
-        self._contrary_since = 0.0
+        self._recent: deque[tuple[float, Sight]] = deque()  # From the oldest frame that speaks against the held sight.
         self._absent_since: float | None = None
 
     @property
@@ -56,7 +55,7 @@ class Alarm:
         sight = self._sight(length_px)
         for held, since in filter(None, (self._unsettled(time_s, sight), self._steady(time_s, sight))):
             self._held = held
-            self._contrary.clear()
+            self._recent.clear()
             # Neither stray frames nor a lost signal restart this clock, or they could hide a dead laser for ever.
             self._absent_since = (
                 None if held != "absent" else since if self._absent_since is None else self._absent_since
@@ -71,7 +70,7 @@ class Alarm:
         """This takes effect at once, and whatever is seen afterwards must hold afresh."""
         self._held = None
         self._streaks.clear()
-        self._contrary.clear()
+        self._recent.clear()
         return self._announce("no_signal")
 
     def _sight(self, length_px: float | None) -> Sight:
@@ -96,16 +95,19 @@ class Alarm:
         return sight, ours.since
 
     def _unsettled(self, time_s: float, sight: Sight) -> tuple[Sight, float] | None:
-        """A beam that flickers between short and absent never holds, yet it must not leave `ok` standing."""
-        if sight == self._held:
-            self._contrary.clear()
+        """A beam that flickers between sights never holds, yet it must not leave `ok` standing."""
+        recent, patience = self._recent, UNSETTLED_HOLDS * self._hold_s
+        recent.append((time_s, sight))
+        while recent and (recent[0][1] == self._held or time_s - recent[0][0] > 2 * patience):
+            recent.popleft()
+        if sight == self._held or time_s - recent[0][0] < patience:
             return None
-        if not self._contrary:
-            self._contrary_since = time_s
-        self._contrary[sight] += 1
-        if time_s - self._contrary_since < UNSETTLED_HOLDS * self._hold_s:
-            return None
-        return self._contrary.most_common(1)[0][0], self._contrary_since
+        counts = Counter(seen for _, seen in recent if seen != self._held)
+        return (
+            (counts.most_common(1)[0][0], recent[0][0])
+            if counts.total() > (1 - UNSETTLED_SHARE) * len(recent)
+            else None
+        )
 
     def _announce(self, state: State) -> State | None:
         changed, self._announced = state != self._announced, state

@@ -35,9 +35,8 @@ def fit(
 def _regress(prior: np.ndarray, loss: Callable[[np.ndarray], tuple[float, np.ndarray]]) -> np.ndarray:
     def penalised(weights: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = loss(weights)
-        return value + PRIOR_STRENGTH * np.sum((weights - prior) ** 2) / 2, gradient + PRIOR_STRENGTH * (
-            weights - prior
-        )
+        shift = weights - prior
+        return value + PRIOR_STRENGTH * (shift @ shift) / 2, gradient + PRIOR_STRENGTH * shift
 
     return optimize.minimize(penalised, prior.astype(float), jac=True, method="L-BFGS-B").x
 

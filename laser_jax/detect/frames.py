@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,7 @@ from laser_jax.messages import UserError, say, some
 from laser_jax.training import splits
 
 BUILT_IN = {"beam": "laser_beams", "spot": "laser_spots"}
+LASER_CLASS = re.compile("la[sz]er|beam|spot|dot|激光", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +67,7 @@ class FrameSet:
 def read(path: str, reading: Reading, wanted: tuple[str, ...] = ("train", "val")) -> FrameSet:
     """The data with its own split, if it has one. If it has none of the wanted splits, all that it has."""
     root, labels = layout.read(path, reading)
+    labels = _without_other_classes(labels)
     chosen = [split for split in wanted if labels.get(split)] or list(labels)
     left_out: dict[str, list[str]] = defaultdict(list)
     faults: list[str] = []
@@ -118,6 +121,25 @@ def identity(frames: list[Frame]) -> dict[str, str]:
 
 def read_rgb(path: Path) -> Rgb:
     return images.to_rgb(images.read(path))
+
+
+def _without_other_classes(splits: dict[str, list[Label]]) -> dict[str, list[Label]]:
+    """Where some classes are named as a laser is, the rest are not targets. Otherwise every class is."""
+    classes = sorted({name for labels in splits.values() for label in labels for name in label.classes})
+    others = [name for name in classes if not LASER_CLASS.search(name)]
+    if len(others) in (0, len(classes)):
+        if len(classes) > 1:
+            say(f"All {len(classes)} classes count as the target: {some(classes)}")
+        return splits
+    say(f"These classes are not named as a laser is, so they don't count as the target: {some(others)}")
+
+    def filtered(label: Label) -> Label:
+        if not (label.targets and label.classes):
+            return label
+        kept = [points for points, name in zip(label.targets, label.classes, strict=True) if name not in others]
+        return dataclasses.replace(label, targets=kept or None, unusable="only other classes")
+
+    return {split: list(map(filtered, labels)) for split, labels in splits.items()}
 
 
 def _name(label: Label, root: Path) -> str:

@@ -102,7 +102,7 @@ def _map_loss(maps: Float[Array, "batch side side maps"], stride: int, batch: Ba
     cells = candidates.cell_centres(maps.shape[1], stride)
     grid = np.stack(np.meshgrid(cells, cells), axis=-1)
     points, present = batch["points"], batch["present"] > 0
-    in_view = in_frame(cells, batch["frame"] + np.array([[-stride], [stride]]))
+    in_view = in_frame(jnp.asarray(cells), batch["frame"] + np.array([[-stride], [stride]]))
     offsets = (grid - points[:, :, None, None]) / stride  # batch, point, row, column, x and y
     near = (jnp.abs(offsets) < 2).all(axis=-1) & present[:, None, None, None]
     # So close to the window's edge, an end can't be told from a line that runs on.

@@ -19,7 +19,7 @@ MAX_EXAMPLES = 50
 
 def read_backgrounds(path: Path) -> list[Frame]:
     """The images of a folder, and a spread of the frames of each video."""
-    stills = []
+    stills: list[Path] = []
     for source in inputs.find(path):
         if source.is_video:
             count = sum(1 for _ in video.read(source.path))

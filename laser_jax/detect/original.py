@@ -99,8 +99,8 @@ class RegressionDetector(nn.Module):
 
     @classmethod
     def from_card(cls, card: Mapping[str, Any], dtype: Any = jnp.float32) -> "RegressionDetector":
-        outputs = 2 * POINT_COUNTS[card["target"]] + 1
-        return cls(modules.build(MODELS, card["model"], outputs=outputs, dtype=dtype), card["model"]["size"])
+        outputs, size = 2 * POINT_COUNTS[card["target"]] + 1, card["model"]["size"]
+        return cls(modules.build(MODELS, card["model"], outputs=outputs, size=size, dtype=dtype), size)
 
     def canvas(self, width: int, height: int) -> tuple[int, int, int]:
         if (width, height) != (self.size, self.size):

@@ -20,7 +20,7 @@ MOST_PLOTTED = 2000
 
 
 class Trace:
-    """A quantity through a video of any length, in bounded memory: its least and greatest value in each stretch."""
+    """A quantity through any video, in bounded memory: the first, least and greatest value of each stretch."""
 
     def __init__(self) -> None:
         self.frames = self.present = 0
@@ -31,15 +31,15 @@ class Trace:
         if self.frames % self._stretch == 0 and len(self._rows) == MOST_PLOTTED:
             self._rows = [_merged(*pair) for pair in zip(self._rows[::2], self._rows[1::2], strict=True)]
             self._stretch *= 2
-        row = [time_s, value, value]
+        row = [time_s, value, value, value]
         self._rows.append(_merged(self._rows.pop(), row) if self.frames % self._stretch else row)
         self.frames, self.present = self.frames + 1, self.present + present
 
     def section(self, name: str, quantity: str) -> str:
-        times, low, high = np.array(self._rows).T
+        times, sample, low, high = np.array(self._rows).T
         summary = f"The target is present in {self.present} of {self.frames} frames."
-        if np.isfinite(low).any():
-            least, middle, most = np.nanpercentile([low, high], (5, 50, 95))
+        if np.isfinite(sample).any():
+            least, middle, most = np.nanpercentile(sample, (5, 50, 95))
             summary += (
                 f" The median {quantity} is {middle:.4g}, and nine values in ten lie from {least:.4g} to {most:.4g}."
             )
@@ -95,6 +95,8 @@ def write_all(detector: Detector, sources: Sequence[Source], output: Path, overl
             list(pages(source))
 
     paths = inputs.output_paths(sources, output, suffix)
+    if overlays:
+        inputs.claim(paths, sources, output)
     with (
         files.whole(output / "predictions.csv") as partial,
         partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
@@ -113,4 +115,4 @@ def as_text(name: str) -> str:
 
 
 def _merged(first: list[float], second: list[float]) -> list[float]:
-    return [first[0], np.fmin(first[1], second[1]), np.fmax(first[2], second[2])]
+    return [*first[:2], np.fmin(first[2], second[2]), np.fmax(first[3], second[3])]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -72,7 +72,9 @@ class Detector:
     def traceable(self, frame: UInt8[Array, "height width 3"]) -> dict[str, Array]:
         """All of prediction as one JAX function, for export."""
         canvas, box, origin = self._on_canvas(jnp.broadcast_to(frame.astype(jnp.float32), (*frame.shape[:2], 3)), jnp)
-        points, confidence = self.net.apply(self.saved.variables, canvas, box, method="locate")
+        points, confidence = cast(
+            tuple[Array, Array], self.net.apply(self.saved.variables, canvas, box, method="locate")
+        )
         (x1, y1), (x2, y2) = points[0], points[-1]
         points = jnp.where((y1 > y2) | ((y1 == y2) & (x1 > x2)), points[::-1], points) + origin
         return {"points": points, "confidence": confidence[None], "present": confidence[None] > self.threshold}

@@ -37,7 +37,7 @@ def run(detector: Detector, frames: Sequence[Frame]) -> list[Outcome]:
         except UserError as error:
             raise UserError(f"{frame.name}: {error}") from None
 
-    guesses = devices.map_across_hosts(guess, frames, "Scoring").astype(float) if frames else []
+    guesses = devices.map_across_hosts(guess, frames, "Scoring").astype(float) if frames else np.empty((0, 0))
     crop = detector.crop
     return [
         Outcome(

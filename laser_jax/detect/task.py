@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
@@ -108,7 +107,8 @@ class DetectionTask:
 
     def init(self, key: jax.Array) -> Variables:
         batch = {name: value[:1] for name, value in self.sampler.plan(0).labels.items()}
-        variables = self._net.init(key, batch | {"pixels": jnp.zeros((1, *self.sampler.window, 3))}, key, train=False)
+        batch["pixels"] = np.zeros((1, *self.sampler.window, 3), np.float32)
+        variables = dict(self._net.init(key, batch, key, train=False))
         return saved.starting_from(self._start, variables) if self._start else variables
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[Float[Array, ""], Variables]:

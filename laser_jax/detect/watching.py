@@ -39,17 +39,20 @@ class Event:
 
 def watch(detector: Detector, alarm: Alarm, ticks: Iterable[Tick], heartbeat_s: float) -> Iterator[Event]:
     """The crop and the limits are in pixels of the first frame, so a frame of any other size is no signal."""
-    size = None
+    size = last_size = None
     last_beat, last_frame = 0.0, None
     for tick in ticks:
         detection = None
         if tick.pixels is not None:
             size, last_frame = size or tick.pixels.shape, tick.number
-        if tick.pixels is not None and tick.pixels.shape == size:
+            if tick.pixels.shape not in (size, last_size):
+                say(f"Frames have changed from {size[1]}×{size[0]}. Set the camera back, or restart with new limits.")
+            last_size = tick.pixels.shape
+        if tick.pixels is not None and last_size == size:
             detection = detector(tick.pixels)
             changed = alarm.update(tick.time_s, (detection.length_px or 0) if detection.present else None)
-        elif (changed := alarm.lose_signal()) and size and tick.pixels is not None:
-            say(f"Frames have changed from {size[1]}×{size[0]}. Set the camera back, or start again with new limits.")
+        else:
+            changed = alarm.lose_signal()
         if changed or tick.time_s - last_beat >= heartbeat_s:
             last_beat = last_beat if changed else tick.time_s
             kind: Literal["change", "heartbeat"] = "change" if changed else "heartbeat"

@@ -59,12 +59,16 @@ def count_pages(path: Path) -> int:
     import tifffile
 
     with _explained(path), tifffile.TiffFile(path) as tiff:
-        return sum(not page.keyframe.is_reduced for page in tiff.pages)
+        return len(_full_pages(tiff))
 
 
 def to_rgb(pixels: np.ndarray) -> Rgb:
     """Any image as the 8-bit RGB that a detector reads. Deep types span their whole range, and floats 0..1."""
     pixels, _ = split_alpha(with_channels(pixels))
+    if pixels.dtype.kind == "f" and not pixels.max() <= 2:
+        raise UserError(
+            f"Floating-point pixels run from 0 to 1, and these reach {pixels.max():g}. Divide them by white."
+        )
     if pixels.dtype != np.uint8:
         pixels = (pixels * np.float32(255 / full_scale(pixels.dtype))).round().clip(0, 255).astype(np.uint8)
     return pixels if pixels.shape[2] == 3 else pixels.repeat(3, axis=2)
@@ -165,11 +169,16 @@ def _from_pillow(image: Image.Image) -> Pixels:
     return pixels
 
 
+def _full_pages(tiff: Any) -> list[Any]:
+    """Without the thumbnails that some programs add."""
+    return [page for page in tiff.pages if not page.keyframe.is_reduced]
+
+
 def _read_tiff(path: Path, number: int | None) -> Pixels:
     import tifffile
 
     with tifffile.TiffFile(path) as tiff:
-        pages = [page for page in tiff.pages if not page.keyframe.is_reduced]
+        pages = _full_pages(tiff)
         if number is None and len(pages) > 1:
             raise UserError(f"{path} is a stack of {len(pages)} pages, where one image is needed. Split it.")
         page = pages[number or 0].aspage()

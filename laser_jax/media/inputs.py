@@ -1,12 +1,15 @@
 """What `--input` names, and a name in `--output` for each file that replaces no input and no other output."""
 
 import dataclasses
+import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from laser_jax.media import files, images, video
 from laser_jax.messages import UserError, progress
+
+RECORD = ".laser_jax_outputs.json"  # Names the files in an output folder that a later command may replace.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,21 +49,33 @@ def output_paths(sources: Sequence[Source], output: Path, suffix: Callable[[Sour
                 name = name.with_stem(name.stem + "_")
             taken.add(str(name).casefold())
         paths.append(output / name)
-    given = {source.path.resolve() for source in sources}
-    folders = {path.parent for path in given}
-    for path in paths:
-        # Beside an input, an output could also replace a file that this command was not given.
-        if path.resolve() in given or (path.resolve().parent in folders and (len(given) > 1 or path.exists())):
-            raise UserError(f"--output={output} would write {path.name} among the inputs. Choose another folder.")
     return paths
 
 
+def claim(paths: Sequence[Path], sources: Sequence[Source], output: Path) -> None:
+    """Refuse to write among the inputs, or over any file that is not an earlier output."""
+    given = {source.path.resolve() for source in sources}
+    folders = {path.parent for path in given}
+    ours = set(files.read_json(output / RECORD)) if (output / RECORD).is_file() else set()
+    names = [path.relative_to(output).as_posix() for path in paths]
+    for path, name in zip(paths, names, strict=True):
+        if path.resolve() in given or (path.resolve().parent in folders and (len(given) > 1 or path.exists())):
+            raise UserError(f"--output={output} would write {path.name} among the inputs. Choose another folder.")
+        if path.exists() and name not in ours:
+            raise UserError(
+                f"--output={output} would replace {path}, which is no earlier output. Choose another folder."
+            )
+    files.write_text(output / RECORD, json.dumps(sorted(ours.union(names))))
+
+
 def work_through(sources: Sequence[Source], paths: Sequence[Path], work: Callable[[Source, Path], None]) -> list[str]:
-    """Do every file, though some fail, and return the faults."""
+    """Do every file, though some fail, and return the faults. If all fail, raise them."""
     faults = []
     for source, path in progress(zip(sources, paths, strict=True), "Predicting", len(sources)):
         try:
             work(source, path)
-        except UserError as error:
+        except (UserError, OSError) as error:
             faults.append(str(error) if str(source.path) in str(error) else f"{source.path}: {error}")
+    if len(faults) == len(sources):
+        raise UserError("\nError: ".join(faults))
     return faults

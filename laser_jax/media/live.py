@@ -114,17 +114,14 @@ class _Receiver(threading.Thread):
             self._address, format=self._driver, options=options, timeout=timeout, metadata_errors="replace"
         ) as source:
             stream = video.video_stream(source, "it")
-            stamp, fresh_at, backlog = (
-                None,
-                self.now() + OPEN_TIMEOUT_S,
-                0.0,
-            )  # The first key frame may be slow to come.
-            for packet in source.demux(stream):
+            stamp, backlog = None, 0.0
+            fresh_at = self.now() + OPEN_TIMEOUT_S  # The first key frame may be slow to come.
+            for packet in source.demux():  # Of every stream, or else sound without a picture would hold us here.
                 started = self.now()
                 if self.stopping.is_set() or started - fresh_at > self._timeout_s:
                     return "its timestamps have stopped"
                 try:
-                    frames = stream.decode(packet)
+                    frames = stream.decode(packet) if packet.stream_index == stream.index else []
                 except av.InvalidDataError:
                     continue
                 backlog += self.now() - started

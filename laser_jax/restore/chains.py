@@ -143,9 +143,9 @@ def _patches(x: Images, size: int) -> Images:
     return jnp.concatenate([across[:, i : i + rows] for i in range(size)], axis=-1)
 
 
-def _gathered(taps: Images, size: int) -> Images:
+def _gathered(taps: Images, size: int) -> Any:
     rows, columns = taps.shape[1] - size + 1, taps.shape[2] - size + 1
-    down = sum(part[:, i : i + rows] for i, part in enumerate(jnp.split(taps, size, axis=-1)))
+    down: Any = sum(part[:, i : i + rows] for i, part in enumerate(jnp.split(taps, size, axis=-1)))
     return sum(part[:, :, j : j + columns] for j, part in enumerate(jnp.split(down, size, axis=-1)))
 
 

@@ -97,4 +97,6 @@ def blocks(paths: Sequence[Path], order: str) -> list[Block]:
             Block(path, start, min(size, total - start), axes, input_shape, label_shape, f"{digest} {start}")
             for start in range(0, total, size)
         ]
+        if not (largest := max(np.abs(part).max() for part in found[-1].read())) <= 4:
+            raise UserError(f"{path} holds values up to {largest:g}, and images reach a net as 0..1. Divide by white.")
     return found

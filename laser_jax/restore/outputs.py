@@ -25,4 +25,6 @@ def write_all(restorer: Restorer, sources: Sequence[Source], output: Path) -> li
             pages = range(images.count_pages(source.path))
             images.write(path, (restorer(images.read(source.path, page)) for page in pages))
 
-    return inputs.work_through(sources, inputs.output_paths(sources, output, suffix), write)
+    paths = inputs.output_paths(sources, output, suffix)
+    inputs.claim(paths, sources, output)
+    return inputs.work_through(sources, paths, write)

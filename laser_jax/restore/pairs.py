@@ -48,10 +48,11 @@ class Preparation:
         return self.peak if both_float or np.dtype(dtype) == self.dtype else images.full_scale(dtype)
 
     def check_range(self, brightest: float, dtype: np.dtype | str, name: object) -> None:
-        if np.dtype(dtype).kind == "u" and brightest > self.peak_of(dtype):
+        peak = self.peak_of(dtype)
+        if not brightest <= peak * (2 if np.dtype(dtype).kind == "f" else 1):  # Floats may overshoot white.
             raise UserError(
-                f"{name} reaches {brightest:g}, but this model takes {self.peak:g} as white. "
-                "Train with a data.peak that covers every image."
+                f"{name} reaches {brightest:g}, but this model takes {peak:g} as white. "
+                "Scale the image, or train with a data.peak that covers every image."
             )
 
     def pair(self, picture: Picture, zoom: float = 1.0, seed: int = 0) -> tuple[Pixels, Pixels]:
@@ -92,6 +93,8 @@ def prepare_for(items: Sequence[Item], data: ConfigDict) -> Preparation:
     if (data.noise or data.jpeg) and (isinstance(first, hdf5.Block) or first.input):
         raise UserError("data.noise and data.jpeg degrade clean images, and this data is pairs already. Unset them.")
     if isinstance(first, hdf5.Block):
+        if data.peak not in (None, 1):
+            raise UserError("data.peak is for deep images, and .h5 patches run from 0 to 1. Unset it.")
         return Preparation(first.input_shape[2], first.label_shape[2], scale=data.scale or 1)
     pictures = [item for item in items if isinstance(item, Picture)]
     labels, inputs = [picture.label for picture in pictures], [picture.input or picture.label for picture in pictures]

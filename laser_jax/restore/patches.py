@@ -92,7 +92,7 @@ def label_margins(block: hdf5.Block) -> tuple[int, int]:
     return rows // 2, columns // 2
 
 
-def centre(patches: Any, size: Sequence[int]) -> Any:
+def centre(patches: Any, size: Int[np.ndarray, "2"]) -> Any:
     """The middle of each patch of a batch, of this height and width."""
     top, left = (patches.shape[1] - size[0]) // 2, (patches.shape[2] - size[1]) // 2
     return patches[:, top : top + size[0], left : left + size[1]]

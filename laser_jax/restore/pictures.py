@@ -21,7 +21,7 @@ def side_by_side(panels: Sequence[Pixels], peak: float) -> Rgb:
     shown = []
     for panel in panels:
         top, left = (max(0, (side - SIDE) // 2) for side in panel.shape[:2])
-        part = images.to_rgb(panel[top : top + SIDE, left : left + SIDE] / peak)
+        part = images.to_rgb(panel[top : top + SIDE, left : left + SIDE].clip(0, peak) / peak)
         zoom = max(1, SIDE // max(part.shape[:2]))
         shown.append(part.repeat(zoom, axis=0).repeat(zoom, axis=1))
     height = max(len(part) for part in shown)

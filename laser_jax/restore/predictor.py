@@ -1,7 +1,6 @@
 """A trained restorer as a function from an image to an image, of any size, worked in tiles."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -83,7 +82,7 @@ class Restorer:
         for axis, side in enumerate(sides):
             patch = resizing.resample(patch, axis, scale, self._span(0, self._on_grid(side), side))
         box = np.array([(1, 1), sides]) - 1 + margin
-        done = _restore.__wrapped__(self.net, self.preparation, self.saved.variables, patch, box)
+        done = _restore_patch(self.net, self.preparation, self.saved.variables, patch, box)
         return {
             "image": (done[margin : margin + sides[0], margin : margin + sides[1]] * 255 + 0.5)
             .clip(0, 255)
@@ -119,8 +118,7 @@ def centred_size(net: nn.Module, variables: Variables, side: int, inputs: int) -
     return jax.eval_shape(lambda x: net.apply(variables, x, **modules.mode(net, False)), patch).shape[1]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _restore(
+def _restore_patch(
     net: nn.Module,
     preparation: Preparation,
     variables: Variables,
@@ -138,3 +136,6 @@ def _restore(
     if channels == 3 and preparation.inputs == preparation.outputs == 1 and preparation.keeps_colour:
         return patch + (y - x) / colour.LUMA_SPAN  # Changes Y, and leaves Cb and Cr as they are.
     return y.mean(axis=2, keepdims=True) if channels == 1 and preparation.inputs == 3 else y
+
+
+_restore = jax.jit(_restore_patch, static_argnums=(0, 1))

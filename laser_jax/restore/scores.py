@@ -119,7 +119,7 @@ def patch_psnr(restorer: Restorer, batches: Sequence[T], read: Callable[[T], tup
             after = np.asarray(_apply(restorer.net, restorer.saved.variables, before))
         size = np.minimum(after.shape[1:3], labels.shape[1:3])
         errors = [np.mean(np.square(centre(x, size) - centre(labels, size))) for x in (after, before)]
-        return [len(labels) * value for value in (1, *errors)]
+        return [len(labels) * value for value in [1.0, *map(float, errors)]]
 
     count, *errors = devices.map_across_hosts(squared_errors, batches, "Scoring").sum(axis=0, dtype=float)
     return [_decibels(error / count) for error in errors]

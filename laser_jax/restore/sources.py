@@ -53,7 +53,7 @@ Item = Picture | hdf5.Block
 def read(path: str, wanted: tuple[str, ...], h5_order: str, encoding: str) -> dict[str, list[Item]]:
     """The wanted splits, or else whatever there is. Data that is not split is all `train`."""
     root = catalog.locate(path, "pairs", _unpack)
-    places = _splits(root)
+    places = {"train": (root,)} if root.is_file() and len(wanted) < 2 else _splits(root)
     chosen = [split for split in wanted if split in places] or list(places)
     return {split: _items(places[split], h5_order, encoding) for split in chosen}
 
@@ -115,6 +115,12 @@ def _pairs(photo_folder: Path, label_folder: Path) -> list[Picture]:
     if by_name:
         partners = {path.stem.casefold(): path for path in labels}
         labels = [partners[path.stem.casefold()] for path in photos]
+    for path, partner in zip(photos, labels, strict=True):
+        if partner.stem.casefold() != path.stem.casefold() and path.stem.casefold() in stems[1]:
+            raise UserError(
+                f"By order, {path} pairs with {partner.name}, though a label has its very name. Give each pair one "
+                f"name. Without a partner: {some(sorted(stems[0] ^ stems[1]))}."
+            )
     pictures = []
     for photo, label in zip(_pages(photos), _pages(labels), strict=False):
         sizes = [f"{s.width}×{s.height}" + f"×{s.pages} pages" * (s.pages > 1) for s in (photo.survey, label.survey)]

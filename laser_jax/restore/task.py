@@ -86,7 +86,7 @@ class RestorationTask:
 
     def init(self, key: jax.Array) -> Variables:
         inputs, _ = self._split(self._sample())
-        variables = self._net.init(key, inputs, **modules.mode(self._net, False))
+        variables = dict(self._net.init(key, inputs, **modules.mode(self._net, False)))
         return saved.starting_from(self._start, variables) if self._start else variables
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[Float[Array, ""], Variables]:

@@ -12,7 +12,7 @@ from laser_jax.messages import progress
 from laser_jax.synthetic import camera, lasers
 
 
-class _Rendered(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class _Rendered(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     VERSION = tfds.core.Version("1.0.0")
     COUNTS: ClassVar[dict[str, int]]
     SIZE: ClassVar[tuple[int, int]]
@@ -30,7 +30,7 @@ class _Rendered(tfds.core.GeneratorBasedBuilder, skip_registration=True):
             yield from enumerate(progress(pool.map(self.render, rngs), f"Rendering {split}", len(rngs)))
 
 
-class _Targets(_Rendered, skip_registration=True):
+class _Targets(_Rendered, skip_registration=True):  # type: ignore[call-arg]
     TARGET: ClassVar[str]
 
     def _info(self) -> tfds.core.DatasetInfo:

@@ -44,7 +44,7 @@ def add_target(scene: Scene, rng: Rng, points: Points, glow: Glow) -> None:
         add_dot(scene, rng, points[0], glow, stretch=1 + 2 * rng.random() ** 4)
     else:
         bend = rng.normal(0, 0.012) * float(np.hypot(*(points[1] - points[0]))) * (rng.random() < 0.5)
-        add_line(scene, rng, points, glow, bend=bend, gaps=rng.integers(3))
+        add_line(scene, rng, points, glow, bend=bend, gaps=int(rng.integers(3)))
 
 
 def random_beam(rng: Rng, size: Size) -> Points:

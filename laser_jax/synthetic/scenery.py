@@ -20,7 +20,7 @@ def backdrop(rng: Rng, size: Size, dark_share: float) -> Scene:
         return scene * rng.uniform(0.02, 1.3) * smooth_field(rng, size, 4)
     scene *= rng.uniform(0.6, 1.7) * (1 - rng.uniform(0, 0.6) * smooth_field(rng, size, 3))
     if rng.random() < 0.3:  # Sunlight through leaves, or on anything rough.
-        dapple = sum(smooth_field(rng, size, max(2, max(size) // cell)) for cell in (4, 7, 30)) / 3
+        dapple = np.mean([smooth_field(rng, size, max(2, max(size) // cell)) for cell in (4, 7, 30)], axis=0)
         scene += (dapple - rng.uniform(0.5, 0.7)).clip(0, 0.08) * rng.uniform(2, 7) * _paint(rng, 0.6)
     return scene + rng.uniform(0, 0.4) * _paint(rng, 0.3).astype(np.float32)
 
@@ -34,7 +34,7 @@ def add_metal(scene: Scene, rng: Rng) -> None:
         colour = tint * rng.uniform(0.92, 1, 3)
         glow = Glow(colour / colour.max(), log_uniform(rng, 0.2, 2.5), log_uniform(rng, 0.7, 7), speckle=0.05)
         ends = segment(rng, size, tilt, rng.uniform(0.08, 1) * max(size))
-        add_line(scene, rng, ends, glow, bend=rng.normal(0, 4), gaps=rng.integers(3))
+        add_line(scene, rng, ends, glow, bend=rng.normal(0, 4), gaps=int(rng.integers(3)))
 
 
 def add_lamps(scene: Scene, rng: Rng) -> None:

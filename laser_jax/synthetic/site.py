@@ -54,7 +54,7 @@ def place(rng: Rng, size: Size, count: int, examples: Sequence[Example]) -> Poin
         return lasers.random_spot(rng, size)
     if not examples:
         return lasers.random_beam(rng, size)
-    real = examples[rng.integers(len(examples))].points
+    real = examples[int(rng.integers(len(examples)))].points
     dx, dy = (real[1] - real[0]) / 2 * rng.uniform(0.4, 1.2)
     turn = rng.normal(0, 0.04)
     half = np.array([dx * np.cos(turn) - dy * np.sin(turn), dx * np.sin(turn) + dy * np.cos(turn)])
@@ -83,7 +83,7 @@ def _glow(rng: Rng, count: int, examples: Sequence[Example]) -> Glow:
     any_glow = lasers.spot_glow if count == 1 else lasers.beam_glow
     if not examples:
         return any_glow(rng, lasers.laser_colour(rng))
-    real = examples[rng.integers(len(examples))]
+    real = examples[int(rng.integers(len(examples)))]
     colour = (real.light / real.light.max() * rng.uniform(0.85, 1.15, 3)).clip(0.05, 1)
     if count == 1:
         # A clipped channel gains less than the others, so the measure understates a dot's colour.

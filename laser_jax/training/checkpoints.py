@@ -60,6 +60,8 @@ def read_newest(folder: epath.Path, optimizer: Any = None) -> tuple[int, dict[st
     for step in reversed(found):
         try:
             return step, _read(folder / str(step), optimizer)
+        except (PermissionError, MemoryError, ConnectionError, TimeoutError):
+            raise
         except Exception as error:  # Damage shows as whatever the layer that meets it raises.
             say(f"Checkpoint {folder / str(step)} is damaged ({type(error).__name__}). Going back to the one before.")
     if not found:
@@ -70,11 +72,12 @@ def read_newest(folder: epath.Path, optimizer: Any = None) -> tuple[int, dict[st
 def set_aside_after(folder: epath.Path, step: int) -> None:
     """Move damaged checkpoints out of the way of the steps that will replace them."""
     damaged = [later for later in steps(folder) if later > step]
-    devices.any_host(True)  # No host is still reading.
+    if not devices.agree(step):  # It also waits until no host is still reading.
+        raise UserError(f"The hosts read different checkpoints from {folder}. Check that all see it, and start again.")
     if devices.is_lead():
         for later in damaged:
             (folder / str(later)).rename(folder.parent / f"damaged-checkpoint-{later}-{os.getpid()}")
-    devices.any_host(True)
+    devices.agree(step)
 
 
 def _read(path: epath.Path, optimizer: Any) -> dict[str, Any]:

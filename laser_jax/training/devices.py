@@ -32,7 +32,13 @@ def join_hosts() -> None:
             coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", address),
         )
     else:
-        jax.distributed.initialize()
+        try:
+            jax.distributed.initialize()
+        except ValueError:
+            raise UserError(
+                "distributed is set, but this is no Slurm job or TPU pod. Unset it, or give each process "
+                "JAX_NUM_PROCESSES, JAX_PROCESS_ID and JAX_COORDINATOR_ADDRESS."
+            ) from None
 
 
 def is_lead() -> bool:
@@ -71,6 +77,11 @@ def local_copy(tree: T) -> T:
 
 def any_host(flag: bool) -> bool:
     return flag if jax.process_count() == 1 else bool(multihost_utils.process_allgather(np.array(flag)).any())
+
+
+def agree(number: int) -> bool:
+    """Wait for every host, and tell whether all gave this number."""
+    return jax.process_count() == 1 or bool((multihost_utils.process_allgather(np.array(number)) == number).all())
 
 
 def map_across_hosts(work: Callable[[T], Any], items: Sequence[T], label: str) -> np.ndarray:

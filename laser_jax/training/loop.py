@@ -98,7 +98,7 @@ def _start(
 
 def _announce_resumption(run: RunFolder, step: int, num_steps: int) -> None:
     planned = run.read("config.json")["num_steps"]
-    if num_steps < step:
+    if num_steps < step or num_steps == step != planned:  # Only a last step is finished, as by calibration.
         raise UserError(
             f"{run.name} has already reached step {step}, and num_steps is {num_steps}. "
             "Raise it, or give the shorter run its own --workdir."

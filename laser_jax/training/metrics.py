@@ -2,10 +2,15 @@
 
 import contextlib
 import json
+import os
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
 
 from laser_jax.media import files
 from laser_jax.training.runs import RunFolder
@@ -27,24 +32,24 @@ class MetricsLog:
     """Appends on a local disk. A bucket can't be appended to, so it gets a copy at each checkpoint."""
 
     def __init__(self, run: RunFolder, folder: Path, step: int) -> None:
-        from tensorboardX import SummaryWriter
-
         # Lines past the checkpoint are about to be written again.
         files.write_text(folder / NAME, "".join(json.dumps(row) + "\n" for row in read(run) if row["step"] <= step))
         self._run, self._folder = run, folder
-        self._events = SummaryWriter(str(folder / "tensorboard"), purge_step=step + 1)
+        (folder / "tensorboard").mkdir(exist_ok=True)
+        # Not a SummaryWriter: a full disk would end its thread, and the run would wait on that for ever.
+        self._events = EventsWriter(str(folder / "tensorboard" / "events"), f".{os.getpid()}")
+        self._events.write_event(Event(wall_time=time.time(), step=step + 1, session_log={"status": "START"}))
 
     def write(self, step: int, values: Mapping[str, Any]) -> None:
         with (self._folder / NAME).open("a", encoding="utf-8", newline="") as file:
             file.write(json.dumps({"step": step, **values}) + "\n")
-        for name, value in values.items():
-            self._events.add_scalar(name, value, step)
+        scalars = [{"tag": name, "simple_value": value} for name, value in values.items()]
+        self._events.write_event(Event(wall_time=time.time(), step=step, summary={"value": scalars}))
+        self._events.flush()
 
     def publish(self) -> None:
-        self._events.flush()
-        if self._run.remote:
-            for path in [self._folder / NAME, *(self._folder / "tensorboard").iterdir()]:
-                (self._run.path / path.relative_to(self._folder).as_posix()).write_bytes(path.read_bytes())
+        for path in [self._folder / NAME, *(self._folder / "tensorboard").iterdir()] if self._run.remote else []:
+            (self._run.path / path.relative_to(self._folder).as_posix()).write_bytes(path.read_bytes())
 
     def close(self) -> None:
         self._events.close()

@@ -19,8 +19,10 @@ def build(known: Mapping[str, type[nn.Module]], settings: Mapping[str, Any], **o
     """Make the module `settings["name"]`, from those of the settings and offers that it has fields for."""
     name = settings["name"]
     kind = _import(name) if ":" in name else choose(known, name, "model.name")
-    fields = {field.name for field in dataclasses.fields(kind)} - {"name", "parent"}
-    arguments = {key: _hashable(value) for key, value in {**settings, **offered}.items() if key in fields}
+    # A researcher's model may start from a config that holds another model's keys.
+    if name in known and (stray := settings.keys() - offered.keys() - {"name"}.union(*map(_fields, known.values()))):
+        raise UserError(f"The model {name} has no setting {min(stray)}. It has: {', '.join(sorted(_fields(kind)))}.")
+    arguments = {key: _hashable(value) for key, value in {**settings, **offered}.items() if key in _fields(kind)}
     try:
         return kind(**arguments)
     except TypeError as error:
@@ -29,7 +31,7 @@ def build(known: Mapping[str, type[nn.Module]], settings: Mapping[str, Any], **o
         ) from None
 
 
-def mode(module: nn.Module, train: bool) -> dict[str, bool]:
+def mode(module: nn.Module, train: bool) -> dict[str, Any]:
     """The keyword that tells a module whether it is training, if it takes one."""
     parameters = inspect.signature(module.__call__).parameters
     spellings = {"train": train, "training": train, "deterministic": not train}
@@ -39,7 +41,12 @@ def mode(module: nn.Module, train: bool) -> dict[str, bool]:
 def apply_in_training(module: nn.Module, variables: Variables, key: jax.Array, *args: Any) -> tuple[Any, Variables]:
     """The module's output, with dropout on, and its updated running statistics."""
     changing = [name for name in variables if name != "params"]
-    return module.apply(variables, *args, **mode(module, True), rngs={"dropout": key}, mutable=changing)
+    output, changed = module.apply(variables, *args, **mode(module, True), rngs={"dropout": key}, mutable=changing)
+    return output, dict(changed)
+
+
+def _fields(kind: type[nn.Module]) -> set[str]:
+    return {field.name for field in dataclasses.fields(kind)} - {"name", "parent"}
 
 
 def _import(name: str) -> type[nn.Module]:

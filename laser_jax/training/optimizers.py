@@ -36,7 +36,15 @@ def schedule(settings: ConfigDict, num_steps: int) -> optax.Schedule:
 
 def build(settings: ConfigDict, num_steps: int) -> optax.GradientTransformation:
     rule = choose(RULES, settings.name, "optimizer.name")(settings, schedule(settings, num_steps))
-    return optax.chain(optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity(), rule)
+    return optax.chain(optax.stateless(lambda gradients, _: _clipped(gradients, settings)), rule)
+
+
+def _clipped(gradients: Any, settings: ConfigDict) -> Any:
+    """As in Caffe, a frozen layer has no gradient to count towards the norm."""
+    if not settings.clip_norm:
+        return gradients
+    gradients = jax.tree.map_with_path(lambda path, g: g if _multiplier(settings.lr_mult, path) else 0 * g, gradients)
+    return optax.clip_by_global_norm(settings.clip_norm).update(gradients, optax.EmptyState())[0]
 
 
 def _sgd(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransformation:

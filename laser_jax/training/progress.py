@@ -2,6 +2,7 @@
 
 import sys
 import time
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +21,7 @@ class Progress:
     def __init__(self, step: int, num_steps: int, log_every: int, rate: optax.Schedule, log: MetricsLog | None) -> None:
         self._log, self._log_every, self._num_steps, self._rate = log, log_every, num_steps, jax.jit(rate)
         self._step = step
-        self._in_flight: tuple[jax.Array, int] | None = None
+        self._in_flight: tuple[Any, int] | None = None
         self._losses: list[float] = []
         self._since, self._waited_s = time.monotonic(), 0.0
         watched = sys.stderr.isatty() or "ipykernel" in sys.modules

@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import filelock
@@ -23,7 +23,7 @@ class RunFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.remote = "://" in os.fspath(path)
-        self.path = epath.Path(path if self.remote else Path(path).resolve())
+        self.path = epath.Path(path if self.remote else Path(path).expanduser().resolve())
         self.checkpoints = self.path / "checkpoints"
         self.name = os.fspath(path)
 
@@ -62,6 +62,8 @@ class RunFolder:
         """Refuse to mix two recipes, or two sets of data, in one run."""
         identity = self.description()["data"]
         before, now = flatten(self.read("config.json")), flatten(json.loads(json.dumps(config)))
+        for settings in (before, now):  # Its weights were read at step 0, and it may have moved since.
+            settings["init"] = PureWindowsPath(settings["init"]).name
         changes = [
             f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
             for key in sorted(before.keys() | now.keys())

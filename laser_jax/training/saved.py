@@ -11,7 +11,7 @@ import numpy as np
 from flax import traverse_util
 
 from laser_jax.media import files
-from laser_jax.messages import UserError
+from laser_jax.messages import UserError, say
 from laser_jax.training import runs
 from laser_jax.training.task import Variables
 
@@ -28,7 +28,10 @@ def from_run(run: runs.RunFolder) -> Saved:
     from laser_jax.training import checkpoints  # Orbax is slow to import, and a bundled model does without it.
 
     card = run.description()["card"]
-    return Saved(card, checkpoints.read_newest(run.checkpoints)[1]["variables"])
+    step, items = checkpoints.read_newest(run.checkpoints)
+    if step < (planned := run.read("config.json")["num_steps"]):
+        say(f"{run.name} is unfinished, at step {step} of {planned}. Its train command resumes it.")
+    return Saved(card, items["variables"])
 
 
 def write_npz(saved: Saved, path: Path) -> None:

@@ -27,8 +27,8 @@ def hold_out(names: Sequence[str], kinds: Sequence[object] | None = None) -> np.
     groups = list(clips.values())
     if len(groups) >= ENOUGH_CLIPS:
         count = max(1, round(SHARE * len(groups)))
-        for group in np.array_split(np.arange(len(groups)), count) if len(groups) * 2 <= len(names) else []:
-            held[groups[group[len(group) // 2]]] = True
+        for run in np.array_split(np.arange(len(groups)), count) if len(groups) * 2 <= len(names) else []:
+            held[groups[run[len(run) // 2]]] = True
         kept_kinds = kinds is None or set(kinds) == {kind for kind, out in zip(kinds, held, strict=True) if not out}
         if 0 < held.mean() <= 2.5 * SHARE and kept_kinds:
             return held

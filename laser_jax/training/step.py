@@ -30,9 +30,11 @@ def compile_steps(
     def one_step(state: State, batch: Batch, step: jax.Array) -> tuple[State, jax.Array]:
         key = jax.random.fold_in(jax.random.key(seed + 1), step)
         params = state.variables["params"]
-        (loss, changed), gradients = jax.value_and_grad(
-            lambda params: task.loss(state.variables | {"params": params}, batch, key), has_aux=True
-        )(params)
+        # Left alone, a TPU rounds float32 to bfloat16, which can't tell 256 levels apart. Layers opt in by their dtype.
+        with jax.default_matmul_precision("highest"):
+            (loss, changed), gradients = jax.value_and_grad(
+                lambda params: task.loss(state.variables | {"params": params}, batch, key), has_aux=True
+            )(params)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
         variables = state.variables | changed | {"params": optax.apply_updates(params, updates)}
         return State(variables, optimizer_state), loss

@@ -54,6 +54,21 @@ def test_a_fault_in_a_config_names_its_line(cli):
     assert "mine.py, line 2: ZeroDivisionError" in cli("--config=mine.py", status=2).err
 
 
+@pytest.mark.parametrize(
+    ("key", "message"), [("num_step", "unknown key num_step"), ("model.width", "no setting width")]
+)
+def test_a_mistyped_key_in_a_config_file_is_refused(cli, key, message):
+    lines = ["import laser_jax", "def get_config():", " c = laser_jax.get_config('detect').unlock()", f" c.{key} = 5"]
+    made.write(Path("mine.py"), "\n".join([*lines, " return c"]))
+    assert message in cli("--config=mine.py", status=2).err
+
+
+def test_a_tilde_after_a_flag_is_the_home_folder(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(Path, "home", lambda: tmp_path / "home")
+    cli("render", "--output=~/set", "--count=1", "--size=64x64")
+    assert Path("home/set/labels.csv").exists()
+
+
 def test_a_runs_name_holds_the_overrides_that_make_it_another_run():
     flags = made.flags("configs/detect.py", seed=1, num_steps=9, data__path="a/shaft", data__crop="0,300,1000,1000")
     config, workdir = parsing.parse_config(flags, "")

@@ -54,6 +54,16 @@ def test_no_output_replaces_an_input(cli, source):
     assert [path.read_bytes() for path in sorted(Path("in").iterdir())] == before
 
 
+def test_only_an_earlier_output_is_replaced_and_only_by_a_good_one(cli):
+    before = [made.save(Path(day, "a.jpg"), BEAM).read_bytes() for day in ("day1", "day2")]
+    assert "no earlier output" in cli("predict", "--model=beam", "--input=day1", "--output=day2", status=2).err
+    assert Path("day2/a.jpg").read_bytes() == before[1]
+    cli("predict", "--model=beam", "--input=day1", "--output=out")
+    made.write(Path("day1/a.jpg"), "broken")
+    cli("predict", "--model=beam", "--input=day1", "--output=out", status=2)
+    assert len(made.rows(Path("out/predictions.csv"))) == 1
+
+
 def test_guesses_never_overwrite_a_label(cli):
     made.video(Path("clip.mp4"), [BEAM] * 6 + [EMPTY] * 6)
     command = "predict", "--model=beam", "--input=clip.mp4", "--output=out", "--to_label=4", "--nooverlays"
@@ -76,8 +86,9 @@ def test_the_least_certain_frame_is_among_a_spread(doubtful):
 def test_a_long_trace_stays_small_and_keeps_its_extremes():
     trace = Trace()
     for number in range(20_001):
-        trace.add(number / 25, 7 if number == 12_345 else 500, True)
-    assert len(trace._rows) <= 2000 and min(row[1] for row in trace._rows) == 7
+        trace.add(number / 25, 7 if number % 47 == 1 else 500, True)
+    assert len(trace._rows) <= 2000 and min(row[2] for row in trace._rows) == 7
+    assert "lie from 500 to 500" in trace.section("clip", "length")
 
 
 def test_restored_files_keep_their_kind(cli, pair_run):

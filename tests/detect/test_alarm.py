@@ -39,8 +39,9 @@ def test_bad_frames_do_not_delay_an_alarm():
     assert changes((2, LONG), (3, *[SHORT] * 9, LONG)) == [("ok", 1), ("alarm", 3)]
 
 
-def test_a_beam_that_is_never_right_does_not_stay_ok():
-    assert [state for state, _ in changes((2, LONG), (5, SHORT, None))] == ["ok", "alarm"]
+@pytest.mark.parametrize("cycle", [(SHORT, None), (SHORT, SHORT, LONG)])
+def test_a_beam_that_is_seldom_right_does_not_stay_ok(cycle):
+    assert changes((2, LONG), (9, *cycle)) == [("ok", 1), ("alarm", 5)]
 
 
 def test_a_dead_laser_is_an_alarm_despite_stray_detections():

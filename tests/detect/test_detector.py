@@ -75,6 +75,8 @@ def test_the_bundled_spot_takes_any_kind_of_array():
     for image in (frame, frame / 255, frame * np.uint16(257), np.dstack([frame, frame[..., 0]]), frame[..., 0]):
         np.testing.assert_allclose(detector(image).points, [[20.4, 11.7]], atol=0.3)
     assert not detector(np.zeros((1, 2, 3), np.uint8)).present
+    with pytest.raises(laser_jax.UserError, match="from 0 to 1"):
+        detector(frame.astype(float))
 
 
 def test_the_bundled_models_are_small():

@@ -162,6 +162,7 @@ def test_another_encoding_must_be_named():
         (CSV.replace("70.25", "700"), r"line 2: .* lies outside 1.png, which is 100×80"),
         (CSV.replace("20.5", ""), r"line 2: a coordinate is missing"),
         (CSV.replace("20.5", "20,5"), r"line 2 has more cells"),
+        (CSV.replace("20.5", '"1,205"'), r"line 2: the comma in 1,205 could mark thousands"),
         (CSV.replace("2.png", "7.png"), r"line 3: '7.png' is not in"),
         (CSV.replace("20.5,10,30,70.25", "0.2,0.1,0.3,0.9"), r"look like fractions"),
         (CSV + "1.png,,,,,0", r"line 4 and .*line 2 disagree"),
@@ -204,3 +205,47 @@ def test_the_real_roboflow_export(reference):
     np.testing.assert_allclose(
         found.val[[f.name[13:29] for f in found.val].index("10_png.rf.7c1e74")].points, [[349, 311]]
     )
+
+
+def coco_file(*names, **annotation):
+    return {
+        "images": [{"id": name, "file_name": name} for name in names],
+        "annotations": [{"image_id": names[0], "bbox": [19, 8.5, 4, 4], **annotation}],
+    }
+
+
+def test_several_coco_files_are_all_read_and_a_named_one_alone():
+    build(
+        {"train.json": coco_file("1.png", "2.png"), "val.json": coco_file("3.png")}, [f"{n}.png" for n in range(1, 5)]
+    )
+    assert (read("spot"), read("spot", "val")) == ([SPOT, None], [SPOT])
+    assert frames.read("data", Reading("spot")).left_out == {"no label": ["4.png"]}
+    assert [frame.name for frame in frames.read("data/val.json", Reading("spot")).train] == ["3.png"]
+    Path("data/val.json").rename("data/monday.json")
+    assert read("spot") == [SPOT, None, SPOT]
+
+
+@pytest.mark.parametrize("pictures", [["day1/1.png", "day3/2.png"], ["1.png"]])
+def test_a_missing_image_is_not_replaced_by_its_namesake(pictures):
+    build({"labels.csv": "file,x,y\nC:\\cam\\day1\\1.png,5,5\nC:\\cam\\day2\\1.png,9,9"}, pictures)
+    with pytest.raises(UserError, match=r"line 3: .*day2"):
+        read("spot")
+
+
+def test_classes_that_are_not_a_laser_are_no_target():
+    texts = {"1.txt": "0 0.8 0.8 0.1 0.1\n1 0.21 0.13125 0.1 0.1", "2.txt": "0 0.8 0.8 0.1 0.1"}
+    build(texts | {"data.yaml": "names: [person, Laser dot]"})
+    assert read("spot") == [SPOT]
+
+
+@pytest.mark.parametrize("line", ["0 0.5 0.4 0.52 0.4 0.52 0.6 0.5 0.6", "0.5 0.4 0.52 0.6 1"])
+def test_a_turned_box_or_another_format_is_not_taken_for_yolo(line):
+    build({"1.txt": line})
+    with pytest.raises(UserError, match="Export boxes or key points"):
+        read()
+
+
+def test_frames_beside_a_val_folder_are_trained_on():
+    drawn = {"shapes": [{"shape_type": "point", "points": [[21, 10.5]]}]}
+    build({"1.json": drawn, "val/2.json": {"shapes": []}}, ["1.png", "val/2.png"])
+    assert (read("spot"), read("spot", "val")) == ([SPOT], [None])

@@ -122,4 +122,6 @@ def test_a_notebook_runs_at_a_small_size(name, hasty_children, beams, pairs):
     settings.source += f"\nDATA, STEPS, SWEEP_STEPS, OVERRIDES = {data!r}, 4, 2, {overrides}"
     nbclient.NotebookClient(notebook, timeout=300).execute()
     assert len(list(Path("runs").glob("*/scores.json"))) == 3
-    assert sum("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])) == 2
+    assert (
+        sum("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])) == 2
+    )

@@ -11,6 +11,7 @@ from scipy import io, ndimage
 import laser_jax
 from laser_jax import UserError
 from laser_jax.restore.caffe import schema
+from laser_jax.training import optimizers
 from tests import made
 
 SOLVER = """
@@ -87,6 +88,33 @@ def test_what_would_change_the_result_is_refused_by_name(cli, folder, file, old,
     path = folder / f"CNN_{file}.prototxt"
     path.write_text(path.read_text().replace(old, new, 1))
     assert message in cli(f"--config=caffe:{folder}/CNN_solver.prototxt", status=2).err
+
+
+def test_eval_scores_the_h5_file_that_it_is_given(folder, pair_run):
+    with h5py.File(folder / "train.h5", "r+") as file:
+        file["label"][:] += 0.1
+    assert laser_jax.evaluate(pair_run, folder / "train.h5").scores["input_psnr"] == pytest.approx(20, abs=0.01)
+    with h5py.File(folder / "train.h5", "r+") as file:
+        file["data"][:] *= 255
+    with pytest.raises(UserError, match=r"reach a net as 0\.\.1"):
+        laser_jax.evaluate(pair_run, folder / "train.h5")
+
+
+def test_weights_for_other_layer_names_are_refused(cli, folder):
+    net = schema._message("Net")()
+    net.layer.add(type="Convolution", name="old")
+    (folder / "a.caffemodel").write_bytes(net.SerializeToString())
+    made.write(folder / "CNN_solver.prototxt", SOLVER + 'weights: "a.caffemodel"')
+    assert "has the layers ['old']" in cli(f"--config=caffe:{folder}/CNN_solver.prototxt", status=2).err
+
+
+def test_a_frozen_layer_does_not_count_towards_the_clipped_norm():
+    settings = laser_jax.get_config("srcnn_original").optimizer
+    settings.update(clip_norm=1.0, learning_rate=1.0, lr_mult={"conv1": (0.0, 0.0)})
+    gradients = {"conv1": {"kernel": np.float32(100)}, "conv2": {"kernel": np.float32(2)}}
+    optimizer = optimizers.build(settings, 10)
+    updates, _ = optimizer.update(gradients, optimizer.init(gradients), gradients)
+    assert updates == {"conv1": {"kernel": 0}, "conv2": {"kernel": -1}}
 
 
 def as_matlab_would(stored, image):

@@ -95,6 +95,8 @@ def test_twelve_bits_are_fixed_from_the_training_set_and_kept(cli):
     np.testing.assert_allclose(restorer(dim), 4095 * restorer(dim / 4095), atol=0.51)
     with pytest.raises(UserError, match="takes 4095 as white"):
         restorer(dim * 100)
+    with pytest.raises(UserError, match="takes 1 as white"):
+        restorer(dim.astype(float))
     assert "this model is a resnet" in cli("export", "--model=run", "--output=x.mat", status=2).err
 
 
@@ -154,3 +156,9 @@ def test_unequal_counts_and_sizes_are_refused(cli, pairs):
     assert "is 40×36, and its label" in cli(*made.pair_flags("data"), status=2).err
     (labels / "2.png").unlink()
     assert "holds 5. Without a partner: 2." in cli(*made.pair_flags("data"), status=2).err
+
+
+def test_names_that_partly_match_are_not_crossed(cli, pairs):
+    labels = Path(shutil.copytree(pairs, "data"), "TrainLabels")
+    (labels / "0.png").rename(labels / "6.png")
+    assert "a label has its very name" in cli(*made.pair_flags("data"), status=2).err

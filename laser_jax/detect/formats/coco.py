@@ -25,6 +25,7 @@ def read(path: Path, document: dict[str, Any], pictures: Path, reading: Reading)
             annotations[annotation["image_id"]].append(annotation)
         if unknown := annotations.keys() - {entry["id"] for entry in document["images"]}:
             raise UserError(f"{path}: an annotation is of image {unknown.pop()!r}, which `images` does not list.")
+        names = {category["id"]: str(category["name"]) for category in document.get("categories") or []}
         labels = []
         for entry in document["images"]:
             where = f"{path}, image {entry['file_name']}"
@@ -35,7 +36,8 @@ def read(path: Path, document: dict[str, Any], pictures: Path, reading: Reading)
             if len(targets) < len(found):
                 labels.append(Label(image, None, where, unusable="a key point is marked as missing"))
             else:
-                labels.append(Label(image, targets, where, "corner pixels", stated_size=size))
+                classes = tuple(names.get(annotation.get("category_id"), "") for annotation in annotations[entry["id"]])
+                labels.append(Label(image, targets, where, "corner pixels", stated_size=size, classes=classes))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{path} is not COCO as expected ({error!r}). Export it again.") from None
     return labels

@@ -26,6 +26,7 @@ class Label:
     stated_size: tuple[int, int] | None = None
     unusable: str = "no label"  # Why `targets` is None.
     no_file: bool = False  # Whether "no target" is only implied by a missing file.
+    classes: tuple[str, ...] = ()  # What each target is called, where the format has names.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +82,9 @@ class ImageFinder:
     def __init__(self, folder: Path, suffixes: set[str]) -> None:
         self.folder = folder
         self.paths = files.listing(folder, suffixes, deep=True)
+        self._in_one_folder = len({path.parent for path in self.paths}) == 1
         self._by_ending: dict[tuple[str, ...], list[Path]] = {}
+        self._names: dict[Path, PureWindowsPath] = {}
         self._by_name = {path.relative_to(folder).parts: path for path in self.paths}
         for parts, path in self._by_name.items():
             lower = tuple(part.casefold() for part in (folder.resolve().name, *parts))
@@ -90,17 +93,33 @@ class ImageFinder:
 
     def find(self, name: str, where: str) -> Path:
         """The file at that path from the folder, or else the one file whose path ends most like it."""
-        parts = PureWindowsPath(name.strip()).parts
-        if parts in self._by_name:
-            return self._by_name[parts]
-        if parts and (direct := self.folder / name.strip().replace("\\", "/")).is_file():
-            return direct
+        written = PureWindowsPath(name.strip())
+        path = self._by_name.get(written.parts) or self.folder / name.strip().replace("\\", "/")
+        if not path.is_file():
+            path = self._by_its_ending(written, where)
+        if self._names.setdefault(path, written) != written:
+            raise UserError(
+                f"{where}: {name} and {self._names[path].as_posix()} would both be {path}. Mend their folders."
+            )
+        return path
+
+    def _by_its_ending(self, name: PureWindowsPath, where: str) -> Path:
+        parts = tuple(part.casefold() for part in name.parts)
         # A relative name states its folders, so only an absolute one may lose those of its own machine.
-        foreign = bool(PureWindowsPath(name.strip()).root) or (len(parts) > 1 and not (self.folder / parts[0]).exists())
+        foreign = bool(name.root) or (len(parts) > 1 and not (self.folder / name.parts[0]).exists())
         for start in range(len(parts) if foreign else 1):
-            matches = self._by_ending.get(tuple(part.casefold() for part in parts[start:]), [])
+            matches = self._by_ending.get(parts[start:], [])
+            if start and not self._in_one_folder:  # Or else day2/1.jpg would stand in for a missing day1/1.jpg.
+                matches = [path for path in matches if len(path.relative_to(self.folder).parts) <= len(parts) - start]
             if len(matches) == 1:
                 return matches[0]
             if matches:
-                raise UserError(f"{where}: {name} could be {matches[0]} or {matches[1]}. Give its folder too.")
-        raise UserError(f"{where}: {name!r} is not in {self.folder}. Add the file, or remove its label.")
+                raise UserError(
+                    f"{where}: {name.as_posix()} could be {matches[0]} or {matches[1]}. Give its folder too."
+                )
+        raise UserError(f"{where}: {name.as_posix()!r} is not in {self.folder}. Add the file, or remove its label.")
+
+
+def with_unlabelled(labels: list[Label], pictures: list[Path]) -> list[Label]:
+    named = {label.image for label in labels}
+    return labels + [Label(path, None) for path in pictures if path not in named]

@@ -1,10 +1,11 @@
 """LabelMe JSON, one file beside each image. Its canvas puts (0, 0) at the corner of the top-left pixel."""
 
 import json
+import os
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from laser_jax.detect.formats.label import Label, Reading, as_points, number
+from laser_jax.detect.formats.label import Label, Reading, as_points, number, with_unlabelled
 from laser_jax.detect.geometry import Points
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
@@ -30,7 +31,7 @@ def read(folder: Path, reading: Reading) -> list[Label]:
                 labels[image] = _label(path, image, document, reading)
             except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
                 raise UserError(f"{path} is not LabelMe as expected ({error!r}). Save it again.") from None
-    return list(({picture: Label(picture, None) for picture in pictures} | labels).values())
+    return with_unlabelled(list(labels.values()), pictures)
 
 
 def guess(image_name: str, size: tuple[int, int], target: str, points: Points | None) -> str:
@@ -55,7 +56,7 @@ def guess(image_name: str, size: tuple[int, int], target: str, points: Points | 
 
 def _image(path: Path, document: dict[str, Any], namesakes: list[Path]) -> Path:
     """The image of the same name, since files get renamed in pairs, or else the one that the label names."""
-    named = path.parent.joinpath(*PureWindowsPath(document.get("imagePath") or "").parts)
+    named = Path(os.path.normpath(path.parent.joinpath(*PureWindowsPath(document.get("imagePath") or "").parts)))
     if len(namesakes) == 1:
         return namesakes[0]
     if not named.is_file():
@@ -72,12 +73,14 @@ def _label(path: Path, image: Path, document: dict[str, Any], reading: Reading) 
         for kind, shape in zip(kinds, document["shapes"], strict=True)
     ]
     targets = [_target(kind, points) for kind, points in drawn if kind in SHAPES[reading.target]]
+    names = [str(shape.get("label", "")) for shape in document["shapes"]]
+    classes = tuple(name for name, kind in zip(names, kinds, strict=True) if kind in SHAPES[reading.target])
     if reading.count == 2 and kinds == ["point", "point"]:
         targets = [as_points([*drawn[0][1][0], *drawn[1][1][0]])]
     if drawn and not targets:
         raise reading.wrong_target(str(path), f"a {kinds[0]}")
     size = (int(document["imageWidth"]), int(document["imageHeight"])) if document.get("imageWidth") else None
-    return Label(image, targets, str(path), "corner pixels", stated_size=size)
+    return Label(image, targets, str(path), "corner pixels", stated_size=size, classes=classes)
 
 
 def _target(kind: str, points: Points) -> Points:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from laser_jax.detect.formats.label import ImageFinder, Label, Reading, as_points, number
+from laser_jax.detect.formats.label import ImageFinder, Label, Reading, as_points, number, with_unlabelled
 from laser_jax.detect.geometry import Points, top_first
 from laser_jax.media import files, images, video
 from laser_jax.messages import UserError
@@ -36,7 +36,7 @@ def read(path: Path, reading: Reading) -> list[Label]:
         else:
             labels[key] = Label(source, targets, where, video_frame=key[1])
     pictures = [picture for picture in finder.paths if picture.suffix.lower() in images.SUFFIXES]
-    return [*labels.values(), *(Label(picture, None) for picture in pictures if (picture, None) not in labels)]
+    return with_unlabelled(list(labels.values()), pictures)
 
 
 def write(path: Path, target: str, rows: Iterable[tuple[str, Points | None]]) -> None:
@@ -60,7 +60,13 @@ def _rows(path: Path, reading: Reading) -> Iterator[tuple[str, dict[str, str]]]:
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise UserError(f"{where} has more cells than the header. Quote any name or number that holds a comma.")
             if any(cell.strip() for cell in cells) and _names(cells)[: len(header)] != header:
-                yield where, dict.fromkeys(header, "") | dict(zip(header, map(str.strip, cells), strict=False))
+                row = dict.fromkeys(header, "") | dict(zip(header, map(str.strip, cells), strict=False))
+                for cell in (row[column] for column in COLUMNS[reading.target]):
+                    if delimiter != ";" and re.fullmatch(r"[1-9],[0-9]{3}", cell):
+                        raise UserError(
+                            f"{where}: the comma in {cell} could mark thousands or decimals. Use none, or a point."
+                        )
+                yield where, row
     except csv.Error as error:
         raise UserError(f"{path}, line {start + 1 + reader.line_num}: {error}. Check its quotes.") from None
 

@@ -52,7 +52,16 @@ def to_config(solver_path: str) -> ConfigDict:
     if len(solver.weights) > 1:
         raise UserError(f"{path}: more than one `weights` file is not supported.")
     if solver.weights:
-        config.init = str(hdf5.resolve(solver.weights[0], path))
+        weights = hdf5.resolve(solver.weights[0], path)
+        ours, theirs = (
+            [layer.name for layer in net if layer.type == "Convolution"]
+            for net in (layers, schema.read_weights(weights).layer)
+        )
+        if ours != theirs:  # Caffe copies by name, and starts the other layers afresh.
+            raise UserError(
+                f"{path}: `weights` has the layers {theirs} and the net {ours}. Only a full match is supported."
+            )
+        config.init = str(weights)
     return config
 
 
