@@ -92,6 +92,7 @@ class Alarm:
                     del self._streaks[other]
         if time_s - ours.since < self._hold_s - 1e-6 or ours.agreeing < STEADY_SHARE * ours.frames:
             return None
+        del self._streaks[sight]  # Or else an hour of good frames would outweigh the next minutes of bad ones.
         return sight, ours.since
 
     def _unsettled(self, time_s: float, sight: Sight) -> tuple[Sight, float] | None:

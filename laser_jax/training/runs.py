@@ -23,6 +23,8 @@ class RunFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.remote = "://" in os.fspath(path)
+        if self.remote and not os.fspath(path).startswith("gs://"):
+            raise UserError(f"{path}: a run's folder lies on a disk or in a gs:// bucket.")
         self.path = epath.Path(path if self.remote else Path(path).expanduser().resolve())
         self.checkpoints = self.path / "checkpoints"
         self.name = os.fspath(path)

@@ -41,7 +41,7 @@ def test_bad_frames_do_not_delay_an_alarm():
 
 @pytest.mark.parametrize("cycle", [(SHORT, None), (SHORT, SHORT, LONG)])
 def test_a_beam_that_is_seldom_right_does_not_stay_ok(cycle):
-    assert changes((2, LONG), (9, *cycle)) == [("ok", 1), ("alarm", 5)]
+    assert changes((60, LONG), (9, *cycle)) == [("ok", 1), ("alarm", pytest.approx(63, abs=0.5))]
 
 
 def test_a_dead_laser_is_an_alarm_despite_stray_detections():

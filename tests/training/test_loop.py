@@ -135,4 +135,5 @@ def test_a_run_folder_of_format_1_still_opens_and_resumes(cli):
     stored = Path(shutil.copytree(Path(__file__).parent / "format_1", "stored"))
     expected = np.load(stored / "expected.npy")
     np.testing.assert_allclose(laser_jax.load(stored / "run")(expected[0]), expected[1], atol=1e-5)
-    assert "Resuming from step 20" in cli(*made.pair_flags(stored / "data", num_steps=25), "--workdir=stored/run").err
+    recipe = {"optimizer__learning_rate": 10.0, "optimizer__weight_decay": 1e-7, "num_steps": 25}
+    assert "Resuming from step 20" in cli(*made.pair_flags(stored / "data", **recipe), "--workdir=stored/run").err
