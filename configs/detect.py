@@ -9,9 +9,9 @@ def get_config():
     config.model.stride = 8
     config.model.widths = (24, 32, 48)
 
-    config.num_steps = 3000
+    config.num_steps = 2400
     config.batch_size = 16
-    config.eval_every = 1000
+    config.eval_every = 800
     config.optimizer.learning_rate = 0.03
     config.optimizer.clip_norm = 2.0
     return config

@@ -6,6 +6,7 @@ from laser_jax import defaults
 def get_config():
     config = defaults.detection()
     config.target = "spot"
+    config.init = "auto"
     config.model.name = "unet"
     config.model.stride = 4
     config.model.widths = (24, 32, 48)

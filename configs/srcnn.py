@@ -11,7 +11,7 @@ def get_config():
     config.model.widths = (64, 32)
     config.data.channels = "luma"
 
-    config.num_steps = 9000
+    config.num_steps = 6000
     config.batch_size = 8
     config.eval_every = 3000
     config.optimizer.learning_rate = 100.0  # The loss is a mean of tiny squares, so its gradients are tiny too.

@@ -42,7 +42,7 @@ def train(config: ConfigDict, workdir: Location) -> Scores:
     resumes = bool(checkpoints.steps(run.checkpoints))
     if resumes:
         run.check_same_run(config.to_dict(), data={})  # A changed recipe is refused before the data is read.
-    task = _task(config, _read_model(config.init, config.data.get("h5_order")) if config.init and not resumes else None)
+    task = _task(config, None if resumes else _first_weights(config))
     with run.locked() if devices.is_lead() else contextlib.nullcontext():
         evaluation = loop.train(task, config, run)
         if devices.is_lead():
@@ -118,6 +118,14 @@ def _task(config: ConfigDict, start: saved.Saved | None) -> Task:
 
     tasks: dict[str, Any] = {"detect": DetectionTask, "restore": RestorationTask}
     return choose(tasks, config.task, "task")(config, start)
+
+
+def _first_weights(config: ConfigDict) -> saved.Saved | None:
+    if config.init == "auto":
+        bundled = BUNDLED_MODELS / f"{config.get('target')}.npz"
+        start = saved.read_npz(bundled) if bundled.is_file() else None
+        return start if start and ConfigDict(start.card["model"]).to_json() == config.model.to_json() else None
+    return _read_model(config.init, config.data.get("h5_order")) if config.init else None
 
 
 def _checked(config: ConfigDict) -> ConfigDict:

@@ -94,7 +94,7 @@ def _common(task: str) -> ConfigDict:
     config.seed = 0
     config.num_steps = 1000
     config.batch_size = 16
-    config.init = ""  # A model to start from: anything that --model takes.
+    config.init = ""  # A model to start from, as --model takes. "auto" is the bundled one, if its layers fit.
     config.dtype = "auto"  # bfloat16 on accelerators that have it, otherwise float32.
     config.log_every = 50
     config.eval_every = 2000

@@ -85,7 +85,8 @@ class RestorationTask:
         say(f"{kind} ({channels}): {len(train)} to train on, {len(self._val)} to validate on.")
 
     def init(self, key: jax.Array) -> Variables:
-        inputs, _ = self._split(self._sample())
+        # Without the barrier XLA would work on the sample as it compiles, a hundred times slower than running.
+        inputs, _ = self._split(jax.lax.optimization_barrier(self._sample()))
         variables = dict(self._net.init(key, inputs, **modules.mode(self._net, False)))
         return saved.starting_from(self._start, variables) if self._start else variables
 

@@ -50,6 +50,8 @@ def streamed(sampler: Sampler, starts: range, rows: slice) -> Generator[Batch]:
             raise StopIteration from None
 
     leaves, structure = jax.tree.flatten(assemble(starts.start))
+    options = tf.data.Options()
+    options.autotune.enabled = False  # Closing the feed can wait up to a minute for the tuner's thread to wake.
     dataset = (
         tf.data.Dataset.range(starts.start, starts.stop, starts.step)
         .map(
@@ -58,6 +60,7 @@ def streamed(sampler: Sampler, starts: range, rows: slice) -> Generator[Batch]:
             deterministic=True,
         )
         .prefetch(2)
+        .with_options(options)
     )
     try:
         for flat in dataset.as_numpy_iterator():

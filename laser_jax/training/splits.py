@@ -35,9 +35,21 @@ def hold_out(names: Sequence[str], kinds: Sequence[object] | None = None) -> np.
         held[:] = False
     for group in groups if len(groups) * 4 <= len(names) else [list(range(len(names)))]:
         for stretch in np.array_split(group, min(3, 1 + len(group) // 100)):
-            held[stretch[len(stretch) - round(SHARE * len(stretch)) :]] = True
+            held[_block(stretch.tolist(), kinds)] = True
     held[-1] |= len(names) > 1 and not held.any()
     return held
+
+
+def _block(stretch: list[int], kinds: Sequence[object] | None) -> list[int]:
+    """The latest block that leaves training every kind, and itself shows as many as it can."""
+    size = round(SHARE * len(stretch))
+    ours = [kinds[index] if kinds else None for index in stretch]
+
+    def variety(start: int) -> tuple[int, int]:
+        return len({*ours[:start], *ours[start + size :]}), len(set(ours[start : start + size]))
+
+    start = max(range(len(stretch) - size, -1, -max(1, size // 8)), key=variety)
+    return stretch[start : start + size]
 
 
 def warn_of_copies(train: Sequence[tuple[str, str]], val: Sequence[tuple[str, str]]) -> None:

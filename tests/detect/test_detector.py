@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import laser_jax
-from laser_jax.api import BUNDLED_MODELS
+from laser_jax.api import BUNDLED_MODELS, _first_weights
 from laser_jax.detect import geometry
 from tests import made
 
@@ -100,3 +100,10 @@ def test_training_from_a_bundled_model_on_backgrounds_alone(cli):
     said = cli(*made.flags("detect_spot", num_steps=3, batch_size=2, **keys), "--workdir=run").err
     assert "4 and 20 rendered to train on" in said and "presence is untested" in said
     assert json.loads(Path("run/scores.json").read_text())["hit_rate_1px"] == 1
+
+
+def test_a_spot_config_starts_from_the_bundled_model_only_where_it_fits():
+    config = laser_jax.get_config("detect_spot")
+    assert _first_weights(config).card["target"] == "spot"
+    config.model.widths = (8, 8)
+    assert _first_weights(config) is None

@@ -84,3 +84,8 @@ def test_caffes_rate_policies_at_step_7(policy, factor):
     settings = defaults.restoration().optimizer
     settings.update(schedule=policy, gamma=0.5, power=2.0, stepsize=3, stepvalues=(2, 7, 8), warmup_steps=0)
     assert optimizers.schedule(settings, 20)(np.int32(7)) == pytest.approx(0.01 * factor)
+
+
+def test_a_held_out_block_has_frames_with_a_target_and_without():
+    held = splits.hold_out([f"clip_{n}.png" for n in range(20)], [n >= 15 for n in range(20)])
+    assert np.flatnonzero(held).tolist() == [14, 15, 16]
