@@ -41,11 +41,44 @@ class Block(nn.Module):
         if self.size % 2 == 0:  # Stride 2 over pixels is stride 1 over folded pixels, whose gradient is far cheaper.
             x, stride = fold(x, 2), 1
             kernel = jnp.moveaxis(fold(jnp.moveaxis(kernel, -1, 0), 2), 0, -1)
-        x = jax.lax.conv_general_dilated(
-            x, kernel, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        x = (
+            _correlate(x, kernel, stride)
+            if stride > 1 or jax.default_backend() != "cpu"
+            else _correlate_on_cpu(x, kernel)
         )
         # The bias and the activation keep the order of values, so they can follow the pool, at a quarter of the work.
         return nn.leaky_relu(max_pool(x) + bias.astype(self.dtype), 0.01)
+
+
+def _correlate(x: Array, kernel: Array, stride: int = 1) -> Array:
+    return jax.lax.conv_general_dilated(
+        x, kernel, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+@jax.custom_vjp
+def _correlate_on_cpu(x: Array, kernel: Array) -> Array:
+    """The same, with gradients that avoid XLA's general CPU convolution, which is slow and takes gigabytes."""
+    return _correlate(x, kernel)
+
+
+def _correlate_backward(kept: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    x, kernel = kept
+    size, (_, rows, columns, features) = len(kernel), gradient.shape
+
+    def add_example(total: Array, example: tuple[Array, Array]) -> tuple[Array, None]:
+        across = jnp.concatenate([example[0][:, j : j + columns] for j in range(size)], axis=-1)
+        flat = example[1].reshape(-1, features)
+        products = [across[i : i + rows].reshape(len(flat), -1).T @ flat for i in range(size)]
+        return total + jnp.stack(products).reshape(kernel.shape), None
+
+    padded = jnp.pad(gradient, ((0, 0), (size - 1, size - 1), (size - 1, size - 1), (0, 0)))
+    return _correlate(padded, kernel[::-1, ::-1].swapaxes(2, 3)), jax.lax.scan(add_example, 0 * kernel, (x, gradient))[
+        0
+    ]
+
+
+_correlate_on_cpu.defvjp(lambda x, kernel: (_correlate(x, kernel), (x, kernel)), _correlate_backward)
 
 
 @jax.custom_vjp

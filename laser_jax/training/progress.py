@@ -21,7 +21,7 @@ class Progress:
     def __init__(self, step: int, num_steps: int, log_every: int, rate: optax.Schedule, log: MetricsLog | None) -> None:
         self._log, self._log_every, self._num_steps, self._rate = log, log_every, num_steps, jax.jit(rate)
         self._step = step
-        self._in_flight: tuple[Any, int] | None = None
+        self._in_flight: tuple[Any, int, Any] | None = None
         self._losses: list[float] = []
         self._since, self._waited_s = time.monotonic(), 0.0
         watched = sys.stderr.isatty() or "ipykernel" in sys.modules
@@ -43,22 +43,25 @@ class Progress:
         """Note a call that has just been dispatched, and how long the devices may have waited for its batch."""
         self._waited_s += waited_s
         self.catch_up()
-        self._in_flight = losses, count
+        last = self._step + count
+        logged = crossed(self._step, last, self._log_every) or last == self._num_steps
+        # Asked for now, the rate is not queued behind the next call.
+        self._in_flight = losses, count, self._rate(last - 1) if logged else None
 
     def catch_up(self) -> None:
         """Wait for the last call, and raise FloatingPointError if a loss was not finite."""
         if self._in_flight is None:
             return
-        (losses, count), self._in_flight = self._in_flight, None
+        (losses, count, rate), self._in_flight = self._in_flight, None
         values = np.asarray(losses)[:count]
         if not np.isfinite(values).all():
             raise FloatingPointError(self._step + 1 + int(np.isfinite(values).argmin()))
-        before, self._step = self._step, self._step + count
+        self._step += count
         self._losses += values.tolist()
         self._bar.set_postfix_str(f"loss {np.mean(self._losses[-100:]):.4g}", refresh=False)
         self._bar.update(count)
-        if crossed(before, self._step, self._log_every) or self._step == self._num_steps:
-            self._write_line()
+        if rate is not None:
+            self._write_line(float(rate))
 
     def validated(self, scores: Scores) -> None:
         numbers = {name: value for name, value in scores.items() if isinstance(value, float)}
@@ -71,12 +74,12 @@ class Progress:
     def close(self) -> None:
         self._bar.close()
 
-    def _write_line(self) -> None:
+    def _write_line(self, rate: float) -> None:
         seconds = max(time.monotonic() - self._since, 1e-6)
         if self._log:
             values = {
                 "loss": float(np.mean(self._losses)),
-                "learning_rate": float(self._rate(self._step - 1)),
+                "learning_rate": rate,
                 "steps_per_s": round(len(self._losses) / seconds, 2),
                 "data_wait": round(min(1, self._waited_s / seconds), 3),
             }
