@@ -119,7 +119,7 @@ def test_a_stream_that_dies_freezes_and_changes_size(spawn):
 def test_a_slow_reader_gets_only_the_newest_frame():
     camera = Camera()
     try:
-        ticks = (tick for tick in live.ticks(f"http://127.0.0.1:{camera.server_port}/", 30) if tick.pixels is not None)
+        ticks = live.ticks(f"http://127.0.0.1:{camera.server_port}/", 30)
         first = next(ticks)
         time.sleep(1.5)
         assert next(ticks).number > first.number + 3
