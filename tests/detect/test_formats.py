@@ -8,7 +8,7 @@ import pytest
 from laser_jax import UserError
 from laser_jax.detect import frames
 from laser_jax.detect.formats import labelme
-from laser_jax.detect.formats.label import Reading
+from laser_jax.detect.formats.label import Reading, number
 from tests import made
 
 BEAM, SPOT = [[20.5, 10], [30, 70.25]], [[20.5, 10]]
@@ -64,7 +64,7 @@ def test_labels_csv(text):
 def test_the_original_layout(text):
     texts = {"Annotations/9.txt": text, "Annotations/10.txt": "0 0 0 0 0", "Annotations/11.txt": text}
     lists = {"ImageSets/Main/train.txt": "10\r\n9\r\n\r\n12\r\n", "ImageSets/Main/val.txt": "11"}
-    build(texts | lists, [f"Image/{number}.JPG" for number in (9, 10, 11, 12)])
+    build(texts | lists, [f"Image/{n}.JPG" for n in (9, 10, 11, 12)])
     assert (read(), read(split="val")) == ([BEAM, None], [BEAM])
 
 
@@ -249,3 +249,13 @@ def test_frames_beside_a_val_folder_are_trained_on():
     drawn = {"shapes": [{"shape_type": "point", "points": [[21, 10.5]]}]}
     build({"1.json": drawn, "val/2.json": {"shapes": []}}, ["1.png", "val/2.png"])
     assert (read("spot"), read("spot", "val")) == ([SPOT], [None])
+
+
+@pytest.mark.parametrize("text", ["1,070.25", "1.070,25", "1\N{NO-BREAK SPACE}070,25", "１０７０．２５"])
+def test_a_number_as_a_spreadsheet_shows_it(text):
+    assert number(text, "") == 1070.25
+
+
+def test_an_empty_file_of_the_original_layout_is_no_label():
+    build({"Annotations/1.txt": "20.5 10 30 70.25 1", "Annotations/2.txt": ""}, ["Image/1.jpg", "Image/2.jpg"])
+    assert read() == [BEAM]

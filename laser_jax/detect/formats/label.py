@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+import unicodedata
 from pathlib import Path, PureWindowsPath
 from typing import Literal
 
@@ -46,8 +47,10 @@ class Reading:
 
 
 def number(text: object, where: str) -> float:
+    plain = unicodedata.normalize("NFKC", str(text)).replace("\N{MINUS SIGN}", "-")
+    plain = re.sub(r"^([0-9]{1,2})(?: (?=[0-9]{3}\b)|,(?=[0-9]{3}\.)|\.(?=[0-9]{3},))", r"\1", plain)  # Thousands.
     try:
-        value = float(str(text).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        value = float(plain.replace(",", "."))
     except ValueError:
         value = math.nan
     if not math.isfinite(value):

@@ -39,8 +39,10 @@ def read(root: Path, reading: Reading) -> dict[str, list[Label]]:
 def _label(image: Path, text: Path | None, units: Units, reading: Reading) -> Label:
     if text is None:
         return Label(image, None)
+    if not (lines := number_lines(text, reading.encoding)):
+        return Label(image, None, unusable="an empty label file, where `present` 0 would mean no target")
     targets = []
-    for where, values in number_lines(text, reading.encoding):
+    for where, values in lines:
         if len(values) == 7 - 2 * reading.count:
             raise reading.wrong_target(where, f"{len(values)} numbers")
         if len(values) != 2 * reading.count + 1 or values[-1] not in (0, 1):
