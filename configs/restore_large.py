@@ -11,7 +11,7 @@ def get_config():
     config.data.window = 24
     config.augment.zooms = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5)
 
-    config.num_steps = 24_000
+    config.num_steps = 20_000
     config.batch_size = 8
     config.eval_every = 5000
     config.optimizer.name = "muon"

@@ -22,6 +22,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from laser_jax import runtime
 from laser_jax.messages import UserError, say
@@ -59,11 +60,19 @@ def main() -> None:
     runtime.silence_native_logs()
     runtime.cache_compilations()
     runtime.keep_freed_memory()
-    logging.getLogger("absl").disabled = True  # Orbax and TFDS narrate through it. Their failures are exceptions.
+    for name in ("absl", "asyncio"):  # Orbax and TFDS narrate through these. Their failures are exceptions.
+        logging.getLogger(name).disabled = True
+    sys.unraisablehook = _report_unraisable
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that half-written files are cleared away.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))
+
+
+def _report_unraisable(event: Any) -> None:
+    """After one read of a damaged checkpoint fails, the others find Orbax's event loop closed."""
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)
 
 
 def _without_addresses(message: str, arguments: Sequence[str]) -> str:
