@@ -73,9 +73,8 @@ def _correlate_backward(kept: tuple[Array, Array], gradient: Array) -> tuple[Arr
         return total + jnp.stack(products).reshape(kernel.shape), None
 
     padded = jnp.pad(gradient, ((0, 0), (size - 1, size - 1), (size - 1, size - 1), (0, 0)))
-    return _correlate(padded, kernel[::-1, ::-1].swapaxes(2, 3)), jax.lax.scan(add_example, 0 * kernel, (x, gradient))[
-        0
-    ]
+    kernel_gradient, _ = jax.lax.scan(add_example, 0 * kernel, (x, gradient))
+    return _correlate(padded, kernel[::-1, ::-1].swapaxes(2, 3)), kernel_gradient
 
 
 _correlate_on_cpu.defvjp(lambda x, kernel: (_correlate(x, kernel), (x, kernel)), _correlate_backward)

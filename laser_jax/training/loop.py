@@ -75,7 +75,6 @@ def _start(
     task: Task, config: ConfigDict, run: RunFolder, optimizer: optax.GradientTransformation
 ) -> tuple[int, State]:
     """The step and state to go on from. A folder with no checkpoint has nothing to lose, and starts afresh."""
-    devices.host_rows(config.batch_size)
     step, state = 0, None
     if checkpoints.steps(run.checkpoints):
         run.check_same_run(config.to_dict(), task.data_identity)

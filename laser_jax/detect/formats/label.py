@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Literal
 
@@ -123,6 +124,7 @@ class ImageFinder:
         raise UserError(f"{where}: {name.as_posix()!r} is not in {self.folder}. Add the file, or remove its label.")
 
 
-def with_unlabelled(labels: list[Label], pictures: list[Path]) -> list[Label]:
+def unlabelled(pictures: list[Path], labels: Iterable[Label]) -> list[Label]:
+    """The pictures that none of the labels names."""
     named = {label.image for label in labels}
-    return labels + [Label(path, None) for path in pictures if path not in named]
+    return [Label(path, None) for path in pictures if path not in named]

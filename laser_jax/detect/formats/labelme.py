@@ -5,7 +5,7 @@ import os
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from laser_jax.detect.formats.label import Label, Reading, as_points, number, with_unlabelled
+from laser_jax.detect.formats.label import Label, Reading, as_points, number, unlabelled
 from laser_jax.detect.geometry import Points
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
@@ -31,7 +31,7 @@ def read(folder: Path, reading: Reading) -> list[Label]:
                 labels[image] = _label(path, image, document, reading)
             except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
                 raise UserError(f"{path} is not LabelMe as expected ({error!r}). Save it again.") from None
-    return with_unlabelled(list(labels.values()), pictures)
+    return [*labels.values(), *unlabelled(pictures, labels.values())]
 
 
 def guess(image_name: str, size: tuple[int, int], target: str, points: Points | None) -> str:

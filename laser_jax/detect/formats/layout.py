@@ -1,12 +1,13 @@
 """Recognising how a folder is labelled, and how it is split."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from laser_jax.detect.formats import coco, labelme, original, table, yolo
-from laser_jax.detect.formats.label import Label, Reading, with_unlabelled
+from laser_jax.detect.formats.label import Label, Reading, unlabelled
 from laser_jax.detect.geometry import Points
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
@@ -55,7 +56,7 @@ def _folder(folder: Path, reading: Reading) -> list[Label]:
                 if listed.setdefault(label.image, label) is not label:
                     raise UserError(f"{label.where} is labelled twice: see {listed[label.image].where}. Keep one.")
     if listed:
-        return with_unlabelled(list(listed.values()), _pictures(folder))
+        return [*listed.values(), *unlabelled(_pictures(folder), listed.values())]
     # YOLO mirrors the path to `images` in a path to `labels`, with the split above them or below.
     absolute = folder.resolve()
     pictures = files.child(folder, "images") or folder
@@ -89,9 +90,8 @@ def _coco_subsets(root: Path, reading: Reading) -> dict[str, list[Label]]:
     if not subsets:
         return {}
     held = [subset for name in VALIDATION_NAMES for subset in subsets if subset.rstrip("0123456789") == name]
-    others = [label for subset in held for label in subsets[subset]]
     train = [label for subset in subsets if subset not in held for label in subsets[subset]]
-    splits = {"train": with_unlabelled(others + train, _pictures(root))[len(others) :]}
+    splits = {"train": train + unlabelled(_pictures(root), itertools.chain(*subsets.values()))}
     return splits | {"val": subsets[held[0]]} if held else splits
 
 

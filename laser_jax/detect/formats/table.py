@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from laser_jax.detect.formats.label import ImageFinder, Label, Reading, as_points, number, with_unlabelled
+from laser_jax.detect.formats.label import ImageFinder, Label, Reading, as_points, number, unlabelled
 from laser_jax.detect.geometry import Points, top_first
 from laser_jax.media import files, images, video
 from laser_jax.messages import UserError
@@ -36,7 +36,7 @@ def read(path: Path, reading: Reading) -> list[Label]:
         else:
             labels[key] = Label(source, targets, where, video_frame=key[1])
     pictures = [picture for picture in finder.paths if picture.suffix.lower() in images.SUFFIXES]
-    return with_unlabelled(list(labels.values()), pictures)
+    return [*labels.values(), *unlabelled(pictures, labels.values())]
 
 
 def write(path: Path, target: str, rows: Iterable[tuple[str, Points | None]]) -> None:
