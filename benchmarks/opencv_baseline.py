@@ -11,8 +11,9 @@ import numpy as np
 
 import laser_jax
 from laser_jax import runtime
-from laser_jax.detect import frames, geometry, scores
-from laser_jax.detect.formats.label import Reading
+from laser_jax.detect import geometry, scores
+from laser_jax.detect.data import frames
+from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.predictor import Detection
 
 SHOWN = ("median_error_px", "hit_rate_1px", "hit_rate_3px", "presence_accuracy")
@@ -48,7 +49,7 @@ def main() -> None:
     arguments = parser.parse_args()
     runtime.keep_freed_memory()
     finders = {"OpenCV": find_beam, "laser_jax": laser_jax.load(arguments.model)}
-    labelled = frames.read(arguments.data, Reading("beam"), ("val",)).val
+    labelled = frames.read(arguments.data, LabelOptions("beam"), ("val",)).val
     outcomes, seconds = ({name: [] for name in finders} for _ in range(2))
     for frame in labelled:
         pixels = frame.read()

@@ -26,7 +26,7 @@ CONTENDERS = ("laser_jax", "plain", "tuned")
 
 
 def write_data(recipe: str, folder: Path) -> None:
-    from laser_jax.detect.formats import table
+    from laser_jax.detect.data.formats import table
     from laser_jax.synthetic import lasers
 
     rngs = [np.random.default_rng(seed) for seed in range(12)]

@@ -93,10 +93,13 @@ def evaluate(
         raise UserError(f"{model} has no validation set of its own. Give labelled data with --input.")
     config = ConfigDict(RunFolder(model).read("config.json")) if data is None else None
     if card["task"] == "detect":
-        from laser_jax.detect import frames, task
-        from laser_jax.detect.formats.label import Reading
+        from laser_jax.detect import task
+        from laser_jax.detect.data import frames
+        from laser_jax.detect.data.formats.label import LabelOptions
 
-        found = task.read_data(config) if config else frames.read(str(data), Reading(card["target"], encoding), wanted)
+        found = (
+            task.read_data(config) if config else frames.read(str(data), LabelOptions(card["target"], encoding), wanted)
+        )
         train, val = found.usable().train, found.val
         return task.evaluate(predictor, _of_split(train, val, split) if config else train + val)
     from laser_jax.restore import sources

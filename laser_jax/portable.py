@@ -40,7 +40,7 @@ def export(model: Detector | Restorer, shape: tuple[int, int, int], path: Path) 
     summary = ", ".join(f"{name} by {gap:.2g}" for name, gap in gaps.items())
     if not all(gap <= TOLERANCES[name] for name, gap in gaps.items()):
         raise UserError(f"The converted model differs from the original ({summary}), so {path} was not written.")
-    with files.whole(path) as partial:
+    with files.atomic_write(path) as partial:
         partial.write_bytes(content)
     return f"Run in its own runtime on a rendered frame, the export differs in {summary}."
 

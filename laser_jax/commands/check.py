@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from laser_jax.commands import parsing
-from laser_jax.detect import check as detection
+from laser_jax.detect.data import check as detection
 from laser_jax.media import images
 from laser_jax.messages import UserError, say
 from laser_jax.report import sheets

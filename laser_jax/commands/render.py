@@ -14,9 +14,9 @@ import numpy as np
 from absl import flags
 
 from laser_jax.commands import parsing
-from laser_jax.detect import frames, mixing
-from laser_jax.detect.formats import table
-from laser_jax.detect.formats.label import Reading
+from laser_jax.detect.data import frames, mixing
+from laser_jax.detect.data.formats import table
+from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.geometry import POINT_COUNTS, Points
 from laser_jax.media import files, images
 from laser_jax.messages import UserError, progress, say
@@ -41,7 +41,7 @@ def run(arguments: Sequence[str]) -> None:
         raise UserError(f"{output} is not empty. Choose a new folder, so that no label is overwritten.")
     on_site = []
     if values.backgrounds:
-        real = frames.read(values.like, Reading(values.target), ("train",)).usable().train if values.like else []
+        real = frames.read(values.like, LabelOptions(values.target), ("train",)).usable().train if values.like else []
         known = [frame for frame in real if frame.points is not None] + mixing.read_backgrounds(
             Path(values.backgrounds)
         )
@@ -55,7 +55,7 @@ def run(arguments: Sequence[str]) -> None:
             return f"{number}.png", on_site[number].points
         rng = np.random.default_rng([values.seed, number])
         frame, points = lasers.FRAMES[values.target](rng, size)
-        with files.whole(output / f"{number}.jpg") as partial:
+        with files.atomic_write(output / f"{number}.jpg") as partial:
             partial.write_bytes(camera.jpeg(frame, int(rng.integers(70, 96))).read())
         return f"{number}.jpg", points
 

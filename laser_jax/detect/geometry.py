@@ -57,6 +57,20 @@ class Crop(NamedTuple):
             return points
         return start + np.array([[enter], [leave]]) * span if (leave - enter) * np.hypot(*span) >= 1 else None
 
+    def clip(self, points: Points) -> list[Points]:
+        """The pieces of a point or a polyline that lie in the crop, still in the frame's pixels."""
+        segments = [points] if len(points) == 1 else [points[i : i + 2] for i in range(len(points) - 1)]
+        pieces: list[list[np.ndarray]] = []
+        for segment in segments:
+            kept = self.keep(segment)
+            if kept is None:
+                continue
+            if pieces and np.allclose(pieces[-1][-1], kept[0]):
+                pieces[-1].append(kept[-1])
+            else:
+                pieces.append(list(kept))
+        return [np.array(piece) for piece in pieces]
+
     def __str__(self) -> str:
         return ",".join(map(str, self))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from laser_jax.detect.formats import labelme
+from laser_jax.detect.data.formats import labelme
 from laser_jax.detect.predictor import Detector
 from laser_jax.media import files, images, video
 from laser_jax.messages import say

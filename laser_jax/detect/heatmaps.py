@@ -10,9 +10,9 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, UInt8
 
-from laser_jax.detect import candidates, models, refining
-from laser_jax.detect.augment import in_frame
+from laser_jax.detect import candidates, nets, refining
 from laser_jax.detect.candidates import DIRECTION, END, LINE
+from laser_jax.detect.data.augment import in_frame
 from laser_jax.detect.geometry import POINT_COUNTS
 from laser_jax.messages import UserError
 from laser_jax.training import modules
@@ -31,11 +31,11 @@ class HeatMapDetector(nn.Module):
     @classmethod
     def from_card(cls, card: Mapping[str, Any], dtype: Any = jnp.float32) -> "HeatMapDetector":
         count = POINT_COUNTS[card["target"]]
-        backbone = modules.build(models.MODELS, card["model"], outputs=candidates.MAP_COUNTS[count], dtype=dtype)
+        backbone = modules.build(nets.MODELS, card["model"], outputs=candidates.MAP_COUNTS[count], dtype=dtype)
         return cls(backbone, count, dtype)
 
     def setup(self) -> None:
-        self.refiner = models.Refiner(dtype=self.dtype)
+        self.refiner = nets.Refiner(dtype=self.dtype)
         self.weighing = self.variable("calibration", "weights", lambda: jnp.asarray(candidates.prior(self.point_count)))
 
     def canvas(self, width: int, height: int) -> tuple[int, int, int]:

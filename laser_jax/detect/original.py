@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, UInt8
 from laser_jax.detect.geometry import POINT_COUNTS
 from laser_jax.messages import UserError
 from laser_jax.training import modules
-from laser_jax.training.layers import fold
+from laser_jax.training.layers import space_to_depth
 from laser_jax.training.task import Batch
 
 KERNELS = (10, 6, 3)
@@ -39,8 +39,8 @@ class Block(nn.Module):
         rows, columns = (((side - self.size) // 2 + 1) // 2 for side in x.shape[1:3])
         x = x[:, : 4 * rows + self.size - 2, : 4 * columns + self.size - 2]  # The pool drops the rest.
         if self.size % 2 == 0:  # Stride 2 over pixels is stride 1 over folded pixels, whose gradient is far cheaper.
-            x, stride = fold(x, 2), 1
-            kernel = jnp.moveaxis(fold(jnp.moveaxis(kernel, -1, 0), 2), 0, -1)
+            x, stride = space_to_depth(x, 2), 1
+            kernel = jnp.moveaxis(space_to_depth(jnp.moveaxis(kernel, -1, 0), 2), 0, -1)
         x = (
             _correlate(x, kernel, stride)
             if stride > 1 or jax.default_backend() != "cpu"

@@ -98,7 +98,7 @@ def write_all(detector: Detector, sources: Sequence[Source], output: Path, overl
     if overlays:
         inputs.claim(paths, sources, output)
     with (
-        files.whole(output / "predictions.csv") as partial,
+        files.atomic_write(output / "predictions.csv") as partial,
         partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
     ):
         table = csv.writer(file)

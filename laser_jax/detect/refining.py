@@ -33,7 +33,7 @@ def cut_window(
     return jnp.sum(pixels.reshape(4, SIDE, SIDE, 3) * (shares[..., :1] * shares[..., 1:]), axis=0)
 
 
-def expected_offset(logits: Float[Array, "n side side"], radius: float) -> Float[Array, "n 2"]:
+def soft_argmax(logits: Float[Array, "n side side"], radius: float) -> Float[Array, "n 2"]:
     """The heat map's centre of mass, within about `radius` of the window's centre."""
     fade = ((OFFSETS**2 + OFFSETS[:, None] ** 2) / radius**2) ** 2
     weights = jax.nn.softmax((logits - fade).reshape(len(logits), -1))
@@ -46,7 +46,7 @@ def loss(logits: Float[Array, "n side side"], offsets: Float[Array, "n 2"]) -> F
     x, y = offsets[:, 0, None, None], offsets[:, 1, None, None]
     target = jax.nn.softmax(-((OFFSETS - x) ** 2 + (OFFSETS[:, None] - y) ** 2) / 2, axis=(1, 2))
     entropy = jnp.sum(target * (jnp.log(target + 1e-12) - jax.nn.log_softmax(logits, axis=(1, 2))), axis=(1, 2))
-    miss = expected_offset(logits, SIDE) - offsets
+    miss = soft_argmax(logits, SIDE) - offsets
     return entropy / 2 + jnp.log1p(jnp.sqrt(jnp.sum(miss**2, axis=-1) + 1e-4))
 
 
@@ -61,6 +61,6 @@ def refine(
         windows = jnp.stack([cut_window(image, points[i], axes[i]) for i in range(len(points))]) / 255
         plain, mirrored = jnp.split(heat_maps(jnp.concatenate([windows, windows[:, :, ::-1]])), 2)
         logits = (plain + mirrored[:, :, ::-1]) / 2
-        offsets = expected_offset(sharpness * logits, radius)
+        offsets = soft_argmax(sharpness * logits, radius)
         points = points + jnp.sum(offsets[:, :, None] * axes, axis=1)
     return points

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from laser_jax.detect import geometry
-from laser_jax.detect.frames import Frame
+from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.geometry import Points
 from laser_jax.detect.predictor import Detection, Detector
 from laser_jax.messages import UserError

@@ -7,20 +7,10 @@ import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from laser_jax.detect import (
-    augment,
-    calibration,
-    candidates,
-    frames,
-    geometry,
-    heatmaps,
-    mixing,
-    pictures,
-    scores,
-    windows,
-)
-from laser_jax.detect.formats.label import Reading
-from laser_jax.detect.frames import Frame, FrameSet
+from laser_jax.detect import calibration, candidates, geometry, heatmaps, pictures, scores
+from laser_jax.detect.data import augment, frames, mixing, windows
+from laser_jax.detect.data.formats.label import LabelOptions
+from laser_jax.detect.data.frames import Frame, FrameSet
 from laser_jax.detect.geometry import POINT_COUNTS, Crop
 from laser_jax.detect.predictor import Detector, build_net
 from laser_jax.messages import UserError, choose, say
@@ -36,7 +26,7 @@ BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`,
 
 def read_data(config: ConfigDict) -> FrameSet:
     """With backgrounds and no labels, there is nothing to validate on unless `data.eval_path` gives it."""
-    data, reading = config.data, Reading(config.target, config.data.encoding)
+    data, reading = config.data, LabelOptions(config.target, config.data.encoding)
     built_in = choose(frames.BUILT_IN, config.target, "target")
     if data.path or not data.backgrounds:
         return frames.for_training(data.path or built_in, data.eval_path, reading)

@@ -27,7 +27,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MA
 
 
 @dataclasses.dataclass(frozen=True)
-class Survey:
+class ImageInfo:
     """What is known of an image file that has been seen to decode."""
 
     width: int
@@ -92,7 +92,7 @@ def full_scale(dtype: Any) -> float:
     return 1.0 if np.dtype(dtype).kind == "f" else float(np.iinfo(dtype).max)
 
 
-def survey(paths: Sequence[Path]) -> list[Survey]:
+def survey(paths: Sequence[Path]) -> list[ImageInfo]:
     """Decode every file once, so that a broken one stops a run before it starts."""
     with ThreadPoolExecutor(4) as pool:
         return list(progress(pool.map(_survey, paths), "Checking images", len(paths)))
@@ -100,7 +100,7 @@ def survey(paths: Sequence[Path]) -> list[Survey]:
 
 def write(path: Path, pages: Iterable[Pixels]) -> None:
     """Save in the format of the path's ending. Only a TIFF takes several pages."""
-    with files.whole(path) as partial:
+    with files.atomic_write(path) as partial:
         if path.suffix.lower() in TIFF_SUFFIXES:
             _write_tiff(partial, pages)
             return
@@ -113,7 +113,7 @@ def write(path: Path, pages: Iterable[Pixels]) -> None:
             Image.fromarray(to_rgb(pixels)).save(partial, quality=92)
 
 
-def _survey(path: Path) -> Survey:
+def _survey(path: Path) -> ImageInfo:
     pages, brightest = count_pages(path), 0.0
     if path.suffix.lower() in (".jpg", ".jpeg"):
         with _explained(path), _open(path) as image:
@@ -122,7 +122,7 @@ def _survey(path: Path) -> Survey:
                 width, height = image.size[::-1] if turned else image.size
                 image.draft(image.mode, (1, 1))  # Reads all of the data in a third of the time.
                 image.load()
-                return Survey(width, height, image.mode != "L", "uint8", 0, 1, files.digest(path))
+                return ImageInfo(width, height, image.mode != "L", "uint8", 0, 1, files.digest(path))
     shapes = set()
     for page in range(pages):
         pixels, _ = split_alpha(read(path, page))
@@ -132,7 +132,7 @@ def _survey(path: Path) -> Survey:
     if len(shapes) > 1:
         raise UserError(f"{path}: its pages differ in size. Save them as separate files.")
     height, width, channels = pixels.shape
-    return Survey(width, height, channels == 3, pixels.dtype.name, brightest, pages, files.digest(path))
+    return ImageInfo(width, height, channels == 3, pixels.dtype.name, brightest, pages, files.digest(path))
 
 
 @contextlib.contextmanager

@@ -105,7 +105,10 @@ def extract(path: Path, numbers: Collection[int]) -> dict[int, Path]:
 @contextlib.contextmanager
 def writer(path: Path) -> Iterator[Callable[[Rgb, float], None]]:
     """Give `add(pixels, time_s)`, which builds an H.264 file that browsers play."""
-    with files.whole(path) as partial, av.open(str(partial.resolve()), "w", options={"movflags": "faststart"}) as out:
+    with (
+        files.atomic_write(path) as partial,
+        av.open(str(partial.resolve()), "w", options={"movflags": "faststart"}) as out,
+    ):
         stream = out.add_stream("libx264", options={"preset": "veryfast", "crf": "20", "bf": "0"})
         stream.pix_fmt = "yuv420p"
         stream.codec_context.time_base = TICK

@@ -53,7 +53,7 @@ def write(layers: Sequence[Layer], path: Path) -> None:
         weights = np.asarray(layer.kernel, float).transpose(2, 1, 0, 3).reshape(inputs, size * size, outputs)
         arrays[f"weights_conv{i}"] = weights[0] if i == 1 else weights[..., 0] if outputs == 1 else weights
         arrays[f"biases_conv{i}"] = np.asarray(layer.bias, float)[:, None]
-    with files.whole(path) as partial:
+    with files.atomic_write(path) as partial:
         io.savemat(partial, arrays)
 
 

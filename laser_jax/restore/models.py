@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from laser_jax.restore.chains import Chain, Images, Srcnn
-from laser_jax.training.layers import fold, unfold
+from laser_jax.training.layers import depth_to_space, space_to_depth
 
 
 class ResNet(nn.Module):
@@ -27,13 +27,13 @@ class ResNet(nn.Module):
         _, height, width, inputs = images.shape
         padded = jnp.pad(images, ((0, 0), (0, -height % self.block), (0, -width % self.block), (0, 0)), mode="edge")
         # The first and last layers stay in float32: bfloat16 can't tell 256 levels apart.
-        x = nn.Conv(self.width, (3, 3))(4 * fold(padded, self.block) - 2)
+        x = nn.Conv(self.width, (3, 3))(4 * space_to_depth(padded, self.block) - 2)
         for _ in range(self.depth):
             inner = nn.relu(nn.Conv(self.width, (3, 3), dtype=self.dtype)(x))
             x = x + nn.Conv(self.width, (3, 3), kernel_init=nn.initializers.zeros, dtype=self.dtype)(inner)
         change = nn.Conv(self.outputs * self.block**2, (3, 3), kernel_init=nn.initializers.zeros)(x)
         start = images if inputs <= self.outputs else images.mean(axis=-1, keepdims=True)
-        return start + unfold(change, self.block)[:, :height, :width] / 8
+        return start + depth_to_space(change, self.block)[:, :height, :width] / 8
 
 
 MODELS: dict[str, type[nn.Module]] = {"chain": Chain, "srcnn": Srcnn, "resnet": ResNet}

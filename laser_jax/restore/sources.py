@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from laser_jax.media import files, images
-from laser_jax.media.images import Pixels, Survey
+from laser_jax.media.images import ImageInfo, Pixels
 from laser_jax.media.likeness import thumbnails
 from laser_jax.messages import UserError, some
 from laser_jax.restore import hdf5
@@ -24,7 +24,7 @@ PAIRED_FOLDERS = {"train": ("TrainPhotos", "TrainLabels"), "val": ("TestPhotos",
 class Page:
     path: Path
     number: int
-    survey: Survey
+    survey: ImageInfo
 
     def read(self) -> Pixels:
         return images.split_alpha(images.read(self.path, self.number))[0]

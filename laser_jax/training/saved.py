@@ -37,7 +37,7 @@ def from_run(run: runs.RunFolder) -> Saved:
 def write_npz(saved: Saved, path: Path) -> None:
     arrays = traverse_util.flatten_dict(jax.device_get(saved.variables), sep="/")
     description = json.dumps({"format_version": runs.FORMAT_VERSION, "card": saved.card})
-    with files.whole(path) as partial, partial.open("wb") as file:
+    with files.atomic_write(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, description=description, **arrays)
 
 

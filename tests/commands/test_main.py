@@ -13,8 +13,8 @@ from PIL import Image
 import laser_jax
 from laser_jax import main
 from laser_jax.commands import parsing
-from laser_jax.detect import frames
-from laser_jax.detect.formats.label import Reading
+from laser_jax.detect.data import frames
+from laser_jax.detect.data.formats.label import LabelOptions
 from tests import made
 
 
@@ -123,7 +123,7 @@ def test_rendering_on_backgrounds_changes_nothing_but_the_target(cli, beams):
     background = made.frame((400, 300), seed=3)
     made.save(Path("empty/a.png"), background)
     cli("render", "--output=out", "--backgrounds=empty", f"--like={beams}", "--count=12")
-    found = frames.read("out", Reading("beam")).train
+    found = frames.read("out", LabelOptions("beam")).train
     assert {frame.points is None for frame in found} == {True, False}
     for frame in found:
         added = frame.read().astype(int) - background

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from laser_jax import UserError
-from laser_jax.detect import frames
-from laser_jax.detect.formats import labelme
-from laser_jax.detect.formats.label import Reading, number
+from laser_jax.detect.data import frames
+from laser_jax.detect.data.formats import labelme
+from laser_jax.detect.data.formats.label import LabelOptions, number
 from tests import made
 
 BEAM, SPOT = [[20.5, 10], [30, 70.25]], [[20.5, 10]]
@@ -24,7 +24,7 @@ def build(texts, pictures=("1.png", "2.png"), root=Path("data")):
 
 
 def read(target="beam", split="train", **options):
-    found = getattr(frames.read("data", Reading(target, **options)).usable(), split)
+    found = getattr(frames.read("data", LabelOptions(target, **options)).usable(), split)
     return [None if frame.points is None else frame.points.round(4).tolist() for frame in found]
 
 
@@ -135,7 +135,7 @@ def test_a_guess_counts_only_once_it_is_confirmed():
 def test_labels_on_frames_of_a_video():
     build({"labels.csv": "file,frame,x,y,present\nclip.mp4,3,20.5,10,1\nclip.mp4,0,,,0"}, [])
     made.video(Path("data/clip.mp4"), [np.full((80, 100, 3), 40 * n, np.uint8) for n in range(5)])
-    found = frames.read("data", Reading("spot")).train
+    found = frames.read("data", LabelOptions("spot")).train
     assert [(frame.name, round(frame.read().mean() / 40)) for frame in found] == [("clip.mp4#0", 0), ("clip.mp4#3", 3)]
 
 
@@ -200,7 +200,7 @@ def test_mangled_labels_give_frames_or_a_message():
 
 
 def test_the_real_roboflow_export(reference):
-    found = frames.read(str(reference / "spots/soil"), Reading("spot"))
+    found = frames.read(str(reference / "spots/soil"), LabelOptions("spot"))
     assert (len(found.train), len(found.val), len(found.left_out["two or more targets"])) == (97, 48, 1)
     np.testing.assert_allclose(
         found.val[[f.name[13:29] for f in found.val].index("10_png.rf.7c1e74")].points, [[349, 311]]
@@ -219,8 +219,8 @@ def test_several_coco_files_are_all_read_and_a_named_one_alone():
         {"train.json": coco_file("1.png", "2.png"), "val.json": coco_file("3.png")}, [f"{n}.png" for n in range(1, 5)]
     )
     assert (read("spot"), read("spot", "val")) == ([SPOT, None], [SPOT])
-    assert frames.read("data", Reading("spot")).left_out == {"no label": ["4.png"]}
-    assert [frame.name for frame in frames.read("data/val.json", Reading("spot")).train] == ["3.png"]
+    assert frames.read("data", LabelOptions("spot")).left_out == {"no label": ["4.png"]}
+    assert [frame.name for frame in frames.read("data/val.json", LabelOptions("spot")).train] == ["3.png"]
     Path("data/val.json").rename("data/monday.json")
     assert read("spot") == [SPOT, None, SPOT]
 

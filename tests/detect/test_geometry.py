@@ -4,8 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from laser_jax.detect import augment, calibration, geometry, scores, windows
-from laser_jax.detect.frames import Frame
+from laser_jax.detect import calibration, geometry, scores
+from laser_jax.detect.data import augment, windows
+from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.geometry import Crop
 from laser_jax.detect.predictor import Detection
 from laser_jax.training import feed

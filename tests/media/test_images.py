@@ -113,7 +113,7 @@ def test_listings_are_in_natural_order_without_clutter():
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else():
     path = made.write(Path("a.txt"), "old")
-    with pytest.raises(OSError, match="full"), files.whole(path) as partial:
+    with pytest.raises(OSError, match="full"), files.atomic_write(path) as partial:
         partial.write_text("half")
         raise OSError("full")
     assert [(file.name, file.read_text()) for file in Path().iterdir()] == [("a.txt", "old")]

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from laser_jax.detect import geometry
-from laser_jax.detect.formats import layout
-from laser_jax.detect.formats.label import Label, Reading
+from laser_jax.detect.data.formats import layout
+from laser_jax.detect.data.formats.label import Label, LabelOptions
 from laser_jax.detect.geometry import Crop, Points
 from laser_jax.media import files, images, video
 from laser_jax.media.images import Rgb
@@ -64,7 +64,7 @@ class FrameSet:
         return self
 
 
-def read(path: str, reading: Reading, wanted: tuple[str, ...] = ("train", "val")) -> FrameSet:
+def read(path: str, reading: LabelOptions, wanted: tuple[str, ...] = ("train", "val")) -> FrameSet:
     """The data with its own split, if it has one. If it has none of the wanted splits, all that it has."""
     root, labels = layout.read(path, reading)
     labels = _without_other_classes(labels)
@@ -98,7 +98,7 @@ def read(path: str, reading: Reading, wanted: tuple[str, ...] = ("train", "val")
     return FrameSet(frames["train"], frames["val"], dict(left_out), faults)
 
 
-def for_training(path: str, eval_path: str | None, reading: Reading) -> FrameSet:
+def for_training(path: str, eval_path: str | None, reading: LabelOptions) -> FrameSet:
     """Training and validation frames, with the latter held out if the user gave none."""
     data = read(path, reading, ("train",) if eval_path else ("train", "val"))
     if eval_path:
@@ -169,7 +169,7 @@ def _refuse_fractions_as_pixels(labels: list[Label]) -> None:
         )
 
 
-def _to_pixels(label: Label, image: images.Survey) -> Points | None:
+def _to_pixels(label: Label, image: images.ImageInfo) -> Points | None:
     size = np.array([image.width, image.height])
     if image.pages > 1:
         raise UserError(f"{label.image} is a stack of {image.pages} pages, and a label is of one image. Split it.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from laser_jax.detect.frames import Frame
+from laser_jax.detect.data.frames import Frame
 from laser_jax.training import sampling
 from laser_jax.training.task import Plan, Sampler
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from laser_jax.detect.formats.label import Label, Reading, as_points, number_lines
+from laser_jax.detect.data.formats.label import Label, LabelOptions, as_points, number_lines
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
 
@@ -14,7 +14,7 @@ from laser_jax.messages import UserError
 KEY_POINT_SHAPES = {0: (0, 2), 2: (1, 2), 3: (1, 3), 4: (2, 2), 6: (2, 3)}
 
 
-def read(pictures: Path, texts: Path, reading: Reading) -> list[Label]:
+def read(pictures: Path, texts: Path, reading: LabelOptions) -> list[Label]:
     """The paths in `data.yaml` are ignored, as they are usually another machine's."""
     stated, names = _description(pictures, reading.encoding)
     by_name = {path.relative_to(texts).with_suffix(""): path for path in files.listing(texts, {".txt"}, deep=True)}
@@ -27,7 +27,7 @@ def read(pictures: Path, texts: Path, reading: Reading) -> list[Label]:
     return labels
 
 
-def _label(image: Path, text: Path, stated: tuple[int, ...], names: dict[int, str], reading: Reading) -> Label:
+def _label(image: Path, text: Path, stated: tuple[int, ...], names: dict[int, str], reading: LabelOptions) -> Label:
     targets, classes, where = [], [], str(text)
     for where, values in number_lines(text, reading.encoding):
         count, width = shape = KEY_POINT_SHAPES.get(len(values) - 5, (-1, 0))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from laser_jax.detect.formats.label import ImageFinder, Label, Reading, as_points, number, unlabelled
+from laser_jax.detect.data.formats.label import ImageFinder, Label, LabelOptions, as_points, number, unlabelled
 from laser_jax.detect.geometry import Points, top_first
 from laser_jax.media import files, images, video
 from laser_jax.messages import UserError
@@ -20,7 +20,7 @@ SYNONYMS = {"xtop": "x1", "ytop": "y1", "xbottom": "x2", "ybottom": "y2"} | dict
 PRESENT = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
 
 
-def read(path: Path, reading: Reading) -> list[Label]:
+def read(path: Path, reading: LabelOptions) -> list[Label]:
     finder = ImageFinder(path.parent, images.SUFFIXES | video.SUFFIXES)
     labels: dict[tuple[Path, int | None], Label] = {}
     for where, row in _rows(path, reading):
@@ -49,7 +49,7 @@ def write(path: Path, target: str, rows: Iterable[tuple[str, Points | None]]) ->
     files.write_text(path, text.getvalue())
 
 
-def _rows(path: Path, reading: Reading) -> Iterator[tuple[str, dict[str, str]]]:
+def _rows(path: Path, reading: LabelOptions) -> Iterator[tuple[str, dict[str, str]]]:
     """The rows below the header. The header is the first line that names the columns, and it shows the delimiter."""
     lines = io.StringIO(files.read_text(path, reading.encoding)).readlines()
     start, delimiter, header = _header(path, lines, reading)
@@ -71,7 +71,7 @@ def _rows(path: Path, reading: Reading) -> Iterator[tuple[str, dict[str, str]]]:
         raise UserError(f"{path}, line {start + 1 + reader.line_num}: {error}. Check its quotes.") from None
 
 
-def _header(path: Path, lines: list[str], reading: Reading) -> tuple[int, str, list[str]]:
+def _header(path: Path, lines: list[str], reading: LabelOptions) -> tuple[int, str, list[str]]:
     wanted = ("file", *COLUMNS[reading.target])
     for index, line in enumerate(lines[:50]):
         for delimiter in ",;\t|":
@@ -93,7 +93,7 @@ def _names(cells: list[str]) -> list[str]:
     return [SYNONYMS.get(name, name) for name in plain]
 
 
-def _targets(row: dict[str, str], where: str, reading: Reading) -> list[Points]:
+def _targets(row: dict[str, str], where: str, reading: LabelOptions) -> list[Points]:
     cells = [row[column] for column in COLUMNS[reading.target]]
     stated = re.sub(r"[.,]0*$", "", row.get("present", "").casefold())
     if stated and stated not in PRESENT:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from laser_jax.detect.frames import Frame, read_rgb
+from laser_jax.detect.data.frames import Frame, read_rgb
 from laser_jax.detect.geometry import Points
 from laser_jax.media import images, inputs, video
 from laser_jax.media.images import Rgb

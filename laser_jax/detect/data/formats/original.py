@@ -4,7 +4,7 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from laser_jax.detect.formats.label import Label, Reading, Units, as_points, number_lines
+from laser_jax.detect.data.formats.label import Label, LabelOptions, Units, as_points, number_lines
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
 
@@ -13,7 +13,7 @@ def recognises(root: Path) -> bool:
     return bool(files.child(root, "Image") and files.child(root, "Annotations", "labels"))
 
 
-def read(root: Path, reading: Reading) -> dict[str, list[Label]]:
+def read(root: Path, reading: LabelOptions) -> dict[str, list[Label]]:
     folder = files.child(root, "Image")
     assert folder
     pictures = _by_stem(files.listing(folder, images.SUFFIXES))
@@ -36,7 +36,7 @@ def read(root: Path, reading: Reading) -> dict[str, list[Label]]:
     return splits
 
 
-def _label(image: Path, text: Path | None, units: Units, reading: Reading) -> Label:
+def _label(image: Path, text: Path | None, units: Units, reading: LabelOptions) -> Label:
     if text is None:
         return Label(image, None)
     if not (lines := number_lines(text, reading.encoding)):
@@ -53,7 +53,7 @@ def _label(image: Path, text: Path | None, units: Units, reading: Reading) -> La
     return Label(image, targets, f"{text}, line 1", units)
 
 
-def _refuse_uncropped_images(labels: dict[str, Label], in_pixels: dict[str, Path], reading: Reading) -> None:
+def _refuse_uncropped_images(labels: dict[str, Label], in_pixels: dict[str, Path], reading: LabelOptions) -> None:
     """Fractions of a crop would land in the wrong place on a full frame. The two folders together reveal that."""
     stems = [stem for stem, label in labels.items() if label.targets and stem in in_pixels][:50]
     pairs = [(labels[stem], _label(labels[stem].image, in_pixels[stem], "pixels", reading)) for stem in stems]

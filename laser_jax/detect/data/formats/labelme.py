@@ -5,7 +5,7 @@ import os
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from laser_jax.detect.formats.label import Label, Reading, as_points, number, unlabelled
+from laser_jax.detect.data.formats.label import Label, LabelOptions, as_points, number, unlabelled
 from laser_jax.detect.geometry import Points
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
@@ -18,7 +18,7 @@ def recognises(document: Any) -> bool:
     return isinstance(document, dict) and "shapes" in document
 
 
-def read(folder: Path, reading: Reading) -> list[Label]:
+def read(folder: Path, reading: LabelOptions) -> list[Label]:
     pictures = files.listing(folder, images.SUFFIXES, deep=True)
     by_stem: dict[Path, list[Path]] = {}
     for picture in pictures:
@@ -64,7 +64,7 @@ def _image(path: Path, document: dict[str, Any], namesakes: list[Path]) -> Path:
     return named
 
 
-def _label(path: Path, image: Path, document: dict[str, Any], reading: Reading) -> Label:
+def _label(path: Path, image: Path, document: dict[str, Any], reading: LabelOptions) -> Label:
     if not (document.get("flags") or {}).get(CONFIRMED, True):
         return Label(image, None, str(path), unusable=f"a guess whose `{CONFIRMED}` flag is not ticked")
     kinds = [shape.get("shape_type", "polygon") for shape in document["shapes"]]

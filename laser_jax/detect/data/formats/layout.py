@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from laser_jax.detect.formats import coco, labelme, original, table, yolo
-from laser_jax.detect.formats.label import Label, Reading, unlabelled
+from laser_jax.detect.data.formats import coco, labelme, original, table, yolo
+from laser_jax.detect.data.formats.label import Label, LabelOptions, unlabelled
 from laser_jax.detect.geometry import Points
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
@@ -17,7 +17,7 @@ from laser_jax.training.splits import TRAIN_NAMES, VALIDATION_NAMES
 SPLIT_NAMES = {"train": TRAIN_NAMES, "val": VALIDATION_NAMES}
 
 
-def read(path: str, reading: Reading) -> tuple[Path, dict[str, list[Label]]]:
+def read(path: str, reading: LabelOptions) -> tuple[Path, dict[str, list[Label]]]:
     """The data's folder, and its labels by split. Data that is not split is all `train`."""
     root = catalog.locate(path, f"{reading.target}s", lambda *split: _unpack(reading, *split))
     if root.suffix.lower() == ".csv":
@@ -43,7 +43,7 @@ def read(path: str, reading: Reading) -> tuple[Path, dict[str, list[Label]]]:
     return root, _split_by_folder(root, _folder(root, reading))
 
 
-def _folder(folder: Path, reading: Reading) -> list[Label]:
+def _folder(folder: Path, reading: LabelOptions) -> list[Label]:
     if path := files.child(folder, table.NAME):
         return table.read(path, reading)
     listed: dict[Path, Label] = {}
@@ -75,7 +75,7 @@ def _folder(folder: Path, reading: Reading) -> list[Label]:
     )
 
 
-def _coco_subsets(root: Path, reading: Reading) -> dict[str, list[Label]]:
+def _coco_subsets(root: Path, reading: LabelOptions) -> dict[str, list[Label]]:
     """COCO with one file a subset: `annotations/instances_train.json`, or `train.json` beside `val.json`."""
     folder = files.child(root, "annotations")
     paths = files.listing(folder or root, {".json"})
@@ -125,7 +125,7 @@ def _pictures(folder: Path) -> list[Path]:
     return files.listing(folder, images.SUFFIXES, deep=True)
 
 
-def _unpack(reading: Reading, examples: catalog.Examples, info: Any, folder: Path) -> None:
+def _unpack(reading: LabelOptions, examples: catalog.Examples, info: Any, folder: Path) -> None:
     """Write a TFDS split as images and a `labels.csv`. It has `image`, and `points` or a box."""
     rows: list[tuple[str, Points | None]] = []
     for index, example in enumerate(examples):

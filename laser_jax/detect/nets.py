@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from laser_jax.training.layers import fold, unfold
+from laser_jax.training.layers import depth_to_space, space_to_depth
 
 he_normal = nn.initializers.he_normal()
 
@@ -31,7 +31,7 @@ class Stem(nn.Module):
         kernel = 12 * kernel - 8 * kernel.mean(axis=1, keepdims=True)
         # One product gives both the features and each block's mean colour.
         means = np.tile(np.eye(3, dtype=np.float32) / area, (area, 1))
-        both = fold(images, self.block) @ jnp.concatenate([kernel.reshape(area * 3, -1), means], axis=1)
+        both = space_to_depth(images, self.block) @ jnp.concatenate([kernel.reshape(area * 3, -1), means], axis=1)
         local = _box_blur(both[..., -3:])
         level = self.param("level", nn.initializers.normal(0.3), (3, self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
@@ -57,13 +57,13 @@ class UNet(nn.Module):
         x = Stem(16, self.stride // 2, self.dtype)(images)
         skips = []
         for width in self.widths:
-            x = nn.relu(conv(nn.relu(dense(fold(x, 2), width)), width))
+            x = nn.relu(conv(nn.relu(dense(space_to_depth(x, 2), width)), width))
             skips.append(x)
         for dilation in (2, 1):
             x = x + nn.relu(conv(x, x.shape[-1], dilation=dilation)) / 2
         for skip in skips[-2::-1]:
             width = skip.shape[-1]
-            x = nn.relu(conv((skip + unfold(dense(x, 4 * width), 2)) / 2, width))
+            x = nn.relu(conv((skip + depth_to_space(dense(x, 4 * width), 2)) / 2, width))
         return nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01))(x.astype(jnp.float32))
 
 
@@ -79,7 +79,7 @@ class Refiner(nn.Module):
         for dilation in (1, 2, 1):
             conv = nn.Conv(self.width, (3, 3), kernel_dilation=dilation, kernel_init=he_normal, dtype=self.dtype)
             x = x + nn.relu(conv(x)) / 2
-        return unfold(nn.Dense(4, kernel_init=nn.initializers.normal(0.01))(x.astype(jnp.float32)), 2)[..., 0]
+        return depth_to_space(nn.Dense(4, kernel_init=nn.initializers.normal(0.01))(x.astype(jnp.float32)), 2)[..., 0]
 
 
 def _box_blur(x: Float[Array, "batch rows columns channels"]) -> Float[Array, "batch rows columns channels"]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from laser_jax.detect.formats.label import ImageFinder, Label, Reading, number
+from laser_jax.detect.data.formats.label import ImageFinder, Label, LabelOptions, number
 from laser_jax.detect.geometry import Points
 from laser_jax.media import images
 from laser_jax.messages import UserError
@@ -16,7 +16,7 @@ def recognises(document: Any) -> bool:
     return isinstance(document, dict) and {"images", "annotations"} <= document.keys()
 
 
-def read(path: Path, document: dict[str, Any], pictures: Path, reading: Reading) -> list[Label]:
+def read(path: Path, document: dict[str, Any], pictures: Path, reading: LabelOptions) -> list[Label]:
     """An image that is listed and has no annotation has no target."""
     finder = ImageFinder(pictures, images.SUFFIXES)
     try:
@@ -43,7 +43,7 @@ def read(path: Path, document: dict[str, Any], pictures: Path, reading: Reading)
     return labels
 
 
-def _points(annotation: dict[str, Any], where: str, reading: Reading) -> Points | None:
+def _points(annotation: dict[str, Any], where: str, reading: LabelOptions) -> Points | None:
     if annotation.get("keypoints"):
         points = np.reshape([number(value, where) for value in annotation["keypoints"]], (-1, 3))
         if len(points) != reading.count:

@@ -4,7 +4,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from laser_jax.detect import geometry, pictures, task
-from laser_jax.detect.frames import Frame
+from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.geometry import Crop
 from laser_jax.media import likeness
 from laser_jax.messages import some

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from laser_jax.detect import geometry
-from laser_jax.detect.frames import Frame
+from laser_jax.detect.data.frames import Frame
 from laser_jax.training.task import Batch
 
 

@@ -32,7 +32,7 @@ class Label:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class LabelOptions:
     """What a reader must be told."""
 
     target: str

@@ -1,0 +1,1 @@
+"""Labelled frames: label formats, splits, training windows and their augmentation."""
