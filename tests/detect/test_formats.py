@@ -9,6 +9,7 @@ from laser_jax import UserError
 from laser_jax.detect.data import frames
 from laser_jax.detect.data.formats import labelme
 from laser_jax.detect.data.formats.label import LabelOptions, number
+from laser_jax.detect.truth import Truth
 from tests import made
 
 BEAM, SPOT = [[20.5, 10], [30, 70.25]], [[20.5, 10]]
@@ -127,7 +128,7 @@ def test_labelme(target, kind, points, expected):
 
 
 def test_a_guess_counts_only_once_it_is_confirmed():
-    guess = labelme.guess("1.png", (100, 80), "beam", np.array(BEAM))
+    guess = labelme.document("1.png", (100, 80), "beam", Truth.of(np.array(BEAM)), confirmed=False)
     build({"1.json": guess.replace("false", "true"), "2.json": guess})
     assert read() == [BEAM]
 

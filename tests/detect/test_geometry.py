@@ -9,13 +9,16 @@ from laser_jax.detect.data import augment, windows
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.geometry import Crop
 from laser_jax.detect.predictor import Detection
+from laser_jax.detect.truth import Truth
 from laser_jax.training import feed
 from tests import made
 
 
 def labelled(points, size=(100, 100)):
     points = None if points is None else np.array(points, float)
-    return Frame("", *size, points, "", lambda: made.frame(size, [] if points is None else points[[0, -1]], (9, 9, 9)))
+    return Frame(
+        "", *size, Truth.of(points), "", lambda: made.frame(size, [] if points is None else points[[0, -1]], (9, 9, 9))
+    )
 
 
 def test_a_crop_keeps_just_the_part_of_a_beam_inside_it():

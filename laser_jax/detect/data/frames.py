@@ -13,13 +13,15 @@ from laser_jax.detect import geometry
 from laser_jax.detect.data.formats import layout
 from laser_jax.detect.data.formats.label import Label, LabelOptions
 from laser_jax.detect.geometry import Crop, Points
+from laser_jax.detect.targets import Target
+from laser_jax.detect.truth import Shape, Truth
 from laser_jax.media import files, images, video
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError, say, some
 from laser_jax.training import splits
 
 BUILT_IN = {"beam": "laser_beams", "spot": "laser_spots"}
-LASER_CLASS = re.compile("la[sz]er|beam|spot|dot|激光", re.IGNORECASE)
+LASER_CLASS = re.compile("la[sz]er|beam|spot|dot|stripe|激光", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,22 +29,25 @@ class Frame:
     name: str
     width: int
     height: int
-    points: Points | None
+    truth: Truth
     digest: str
     read: Callable[[], Rgb]
     no_file: bool = False
+
+    @property
+    def points(self) -> Points | None:
+        return self.truth.points
 
     def cropped(self, crop: Crop | None) -> "Frame":
         """The crop as a frame of its own."""
         if crop is None:
             return self
         crop.check_inside(self.width, self.height, self.name)
-        kept = crop.keep(self.points)
         return dataclasses.replace(
             self,
             width=crop.width,
             height=crop.height,
-            points=None if kept is None else kept - crop[:2],
+            truth=self.truth.inside(crop).shifted(-crop.x, -crop.y),
             read=lambda: crop.cut(self.read()).copy(),
         )
 
@@ -77,7 +82,7 @@ def read(path: str, reading: LabelOptions, wanted: tuple[str, ...] = ("train", "
         for label in sorted(
             labels[split], key=lambda label: (files.natural_order(label.image), label.video_frame or 0)
         ):
-            if label.targets is None or len(label.targets) > 1:
+            if label.targets is None or (len(label.targets) > 1 and not reading.target.many_per_frame):
                 left_out[label.unusable if label.targets is None else "two or more targets"].append(_name(label, root))
             else:
                 usable.append(label)
@@ -85,13 +90,13 @@ def read(path: str, reading: LabelOptions, wanted: tuple[str, ...] = ("train", "
         stills = _stills(usable)
         for label, still, survey in zip(usable, stills, images.survey(stills), strict=True):
             try:
-                points = _to_pixels(label, survey)
+                truth = _to_pixels(label, survey, reading.target)
             except UserError as fault:
                 faults.append(str(fault))
                 continue
             reader = functools.partial(read_rgb, still)
             name = _name(label, root)
-            frames[split].append(Frame(name, survey.width, survey.height, points, survey.digest, reader, label.no_file))
+            frames[split].append(Frame(name, survey.width, survey.height, truth, survey.digest, reader, label.no_file))
     if not (frames["train"] or frames["val"] or faults):
         reasons = "".join(f" {len(names)} are left out: {reason}." for reason, names in left_out.items())
         raise UserError(f"{path} holds no labelled frame.{reasons}")
@@ -115,8 +120,16 @@ def for_training(path: str, eval_path: str | None, reading: LabelOptions) -> Fra
 
 
 def identity(frames: list[Frame]) -> dict[str, str]:
-    labels = [frame.points is not None and geometry.top_first(frame.points).round(3).tolist() for frame in frames]
+    labels = [_label_values(frame.truth) for frame in frames]
     return {"images": files.combined_digest(frame.digest for frame in frames), "labels": files.combined_digest(labels)}
+
+
+def _label_values(truth: Truth) -> object:
+    """What is digested of a frame's labels. Stored runs hold these digests, so the form can't change."""
+    if len(truth.shapes) > 1 or truth.ignored or any(shape.width_px or len(shape.points) > 2 for shape in truth.shapes):
+        shapes = [(shape.points.round(3).tolist(), shape.width_px) for shape in truth.shapes]
+        return shapes, [polygon.round(3).tolist() for polygon in truth.ignored]
+    return truth.points is not None and geometry.top_first(truth.points).round(3).tolist()
 
 
 def read_rgb(path: Path) -> Rgb:
@@ -136,8 +149,10 @@ def _without_other_classes(splits: dict[str, list[Label]]) -> dict[str, list[Lab
     def filtered(label: Label) -> Label:
         if not (label.targets and label.classes):
             return label
-        kept = [points for points, name in zip(label.targets, label.classes, strict=True) if name not in others]
-        return dataclasses.replace(label, targets=kept or None, unusable="only other classes")
+        kept = [index for index, name in enumerate(label.classes) if name not in others]
+        widths = tuple(label.widths[index] for index in kept) if label.widths else ()
+        targets = [label.targets[index] for index in kept]
+        return dataclasses.replace(label, targets=targets or None, widths=widths, unusable="only other classes")
 
     return {split: list(map(filtered, labels)) for split, labels in splits.items()}
 
@@ -162,14 +177,14 @@ def _stills(labels: list[Label]) -> list[Path]:
 
 def _refuse_fractions_as_pixels(labels: list[Label]) -> None:
     in_pixels = [label for label in labels if label.targets and label.units.endswith("pixels")]
-    if in_pixels and all(np.abs(label.targets or []).max() <= 1.05 for label in in_pixels):
+    if in_pixels and all(np.abs(np.concatenate(label.targets or [])).max() <= 1.05 for label in in_pixels):
         raise UserError(
             f"{in_pixels[0].where}: no coordinate in this set is above 1, so these look like fractions of the image, "
             "where pixels are expected. Multiply them by the width and the height."
         )
 
 
-def _to_pixels(label: Label, image: images.ImageInfo) -> Points | None:
+def _to_pixels(label: Label, image: images.ImageInfo, target: Target) -> Truth:
     size = np.array([image.width, image.height])
     if image.pages > 1:
         raise UserError(f"{label.image} is a stack of {image.pages} pages, and a label is of one image. Split it.")
@@ -178,10 +193,20 @@ def _to_pixels(label: Label, image: images.ImageInfo) -> Points | None:
             f"{label.where} was drawn on an image of {label.stated_size}, but upright it is {image.width}×"
             f"{image.height}. Label the image as it is now."
         )
+    scale = size if label.units.endswith("fractions") else 1
+    shift = 0.5 if label.units.startswith("corner") else 0
+    ignored = tuple(polygon * scale - shift for polygon in label.ignored)
     if not label.targets:
-        return None
+        return Truth((), ignored)
+    if target.point_count is None:
+        widths = label.widths or [None] * len(label.targets)
+        shapes = [Shape(points * scale - shift, width) for points, width in zip(label.targets, widths, strict=True)]
+        truth = Truth(tuple(shapes), ignored)
+        vertices = np.concatenate([shape.points for shape in shapes])
+        overshoots = (vertices < -0.5).any() or (vertices > size - 0.5).any()
+        return truth.inside(Crop(0, 0, image.width, image.height)) if overshoots else truth
     stated = label.targets[0]
-    points = stated * (size if label.units.endswith("fractions") else 1) - 0.5 * label.units.startswith("corner")
+    points = stated * scale - shift
     inside = points.clip(-0.5, size - 0.5)
     if (np.abs(points - inside) > np.maximum(1, 0.005 * size)).any():  # Tools round, and overshoot by a hair.
         raise UserError(
@@ -190,4 +215,4 @@ def _to_pixels(label: Label, image: images.ImageInfo) -> Points | None:
         )
     if len(points) == 2 and geometry.length(inside) < 1:
         raise UserError(f"{label.where}: the beam's two ends are one point. Mend it, or mark the beam as absent.")
-    return geometry.top_first(inside)
+    return Truth((Shape(geometry.top_first(inside)),), ignored)

@@ -8,6 +8,7 @@ import numpy as np
 
 from laser_jax.detect.data.frames import Frame, read_rgb
 from laser_jax.detect.geometry import Points
+from laser_jax.detect.truth import Truth
 from laser_jax.media import images, inputs, video
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import lasers, site
@@ -27,7 +28,7 @@ def read_backgrounds(path: Path) -> list[Frame]:
         else:
             stills.append(source.path)
     return [
-        Frame(still.name, survey.width, survey.height, None, survey.digest, functools.partial(read_rgb, still))
+        Frame(still.name, survey.width, survey.height, Truth(), survey.digest, functools.partial(read_rgb, still))
         for still, survey in zip(stills, images.survey(stills), strict=True)
     ]
 
@@ -52,7 +53,9 @@ def rendered(frames: Sequence[Frame], count: int, point_count: int, seed: int) -
             size = background.width, background.height
             points = site.place(rng, size, point_count, examples)
             reader = functools.partial(draw, background, number, points)
-            made.append(Frame(f"rendered {number} on {background.name}", *size, points, background.digest, reader))
+            made.append(
+                Frame(f"rendered {number} on {background.name}", *size, Truth.of(points), background.digest, reader)
+            )
         else:
             made.append(background)
     return made

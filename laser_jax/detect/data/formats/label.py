@@ -10,7 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from laser_jax.detect.geometry import POINT_COUNTS, Points
+from laser_jax.detect import targets
+from laser_jax.detect.geometry import Points
+from laser_jax.detect.targets import Target
 from laser_jax.media import files
 from laser_jax.messages import UserError
 
@@ -29,22 +31,28 @@ class Label:
     unusable: str = "no label"  # Why `targets` is None.
     no_file: bool = False  # Whether "no target" is only implied by a missing file.
     classes: tuple[str, ...] = ()  # What each target is called, where the format has names.
+    widths: tuple[float | None, ...] = ()  # Each target's width in pixels, where the format has widths.
+    ignored: tuple[Points, ...] = ()  # Polygons, in the same units as the targets.
 
 
 @dataclasses.dataclass(frozen=True)
 class LabelOptions:
     """What a reader must be told."""
 
-    target: str
+    target_name: str
     encoding: str = "utf-8"
 
     @property
+    def target(self) -> Target:
+        return targets.named(self.target_name)
+
+    @property
     def count(self) -> int:
-        return POINT_COUNTS[self.target]
+        return self.target.point_count or 0
 
     def wrong_target(self, where: str, found: str) -> UserError:
-        other = "detect_spot.py" if self.target == "beam" else "detect.py"
-        return UserError(f"{where} holds {found}, but a {self.target} is wanted. Mend it, or use configs/{other}.")
+        other = "detect_spot.py" if self.target_name == "beam" else "detect.py"
+        return UserError(f"{where} holds {found}, but a {self.target_name} is wanted. Mend it, or use configs/{other}.")
 
 
 def number(text: object, where: str) -> float:
@@ -57,6 +65,14 @@ def number(text: object, where: str) -> float:
     if not math.isfinite(value):
         raise UserError(f"{where}: {str(text)[:40]!r} is not a number. Mend the label.")
     return value
+
+
+def numbers(values: list, where: str) -> np.ndarray:
+    """A JSON list of numbers, or of lists of them, made flat."""
+    array = np.asarray(values).ravel()
+    if array.dtype.kind in "if" and np.isfinite(array).all():
+        return array.astype(float)
+    return np.array([number(value, where) for value in array])
 
 
 def number_lines(path: Path, encoding: str) -> list[tuple[str, list[float]]]:
@@ -76,7 +92,7 @@ def number_lines(path: Path, encoding: str) -> list[tuple[str, list[float]]]:
     return rows
 
 
-def as_points(values: list[float]) -> Points:
+def as_points(values: list[float] | np.ndarray) -> Points:
     return np.array(values, float).reshape(-1, 2)
 
 

@@ -2,16 +2,23 @@
 
 import json
 import os
+import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from laser_jax.detect.data.formats.label import Label, LabelOptions, as_points, number, unlabelled
+import numpy as np
+
+from laser_jax.detect import targets
+from laser_jax.detect.data.formats.label import Label, LabelOptions, as_points, number, numbers, unlabelled
 from laser_jax.detect.geometry import Points
+from laser_jax.detect.targets import Target
+from laser_jax.detect.truth import Truth
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
 
 CONFIRMED = "confirmed"  # A flag, which LabelMe shows as a check box.
-SHAPES = {"beam": ("line", "linestrip"), "spot": ("point", "circle", "rectangle")}
+IGNORE = "ignore"
+WIDTH = re.compile(r"width\s*[=:]\s*([0-9]+(?:[.,][0-9]+)?)", re.IGNORECASE)
 
 
 def recognises(document: Any) -> bool:
@@ -34,24 +41,32 @@ def read(folder: Path, reading: LabelOptions) -> list[Label]:
     return [*labels.values(), *unlabelled(pictures, labels.values())]
 
 
-def guess(image_name: str, size: tuple[int, int], target: str, points: Points | None) -> str:
-    """A label file that is not trained on until someone ticks its flag."""
-    shapes = []
-    if points is not None:
-        corners = (points + 0.5).round(2).tolist()
-        shapes.append(
-            {"label": target, "points": corners, "group_id": None, "shape_type": SHAPES[target][0], "flags": {}}
-        )
-    document = {
+def document(image_name: str, size: tuple[int, int], target: Target | str, truth: Truth, confirmed: bool) -> str:
+    """The text of a label file. One that is not confirmed is not trained on until someone ticks its flag."""
+    target = targets.named(target) if isinstance(target, str) else target
+    shapes = [_entry(target.name, target.labelme_shapes[0], shape.points, shape.width_px) for shape in truth.shapes]
+    shapes += [_entry(IGNORE, "polygon", polygon) for polygon in truth.ignored]
+    content = {
         "version": "5.0.1",
-        "flags": {CONFIRMED: False},
+        "flags": {CONFIRMED: confirmed},
         "shapes": shapes,
         "imagePath": image_name,
         "imageData": None,
-        "imageWidth": size[0],
-        "imageHeight": size[1],
+        "imageWidth": int(size[0]),
+        "imageHeight": int(size[1]),
     }
-    return json.dumps(document, indent=2) + "\n"
+    return json.dumps(content) + "\n"
+
+
+def _entry(name: str, kind: str, points: Points, width_px: float | None = None) -> dict[str, Any]:
+    return {
+        "label": name,
+        "points": (np.asarray(points, float) + 0.5).round(3).tolist(),
+        "group_id": None,
+        "description": "" if width_px is None else f"width={width_px:.2f}",
+        "shape_type": kind,
+        "flags": {},
+    }
 
 
 def _image(path: Path, document: dict[str, Any], namesakes: list[Path]) -> Path:
@@ -67,23 +82,40 @@ def _image(path: Path, document: dict[str, Any], namesakes: list[Path]) -> Path:
 def _label(path: Path, image: Path, document: dict[str, Any], reading: LabelOptions) -> Label:
     if not (document.get("flags") or {}).get(CONFIRMED, True):
         return Label(image, None, str(path), unusable=f"a guess whose `{CONFIRMED}` flag is not ticked")
-    kinds = [shape.get("shape_type", "polygon") for shape in document["shapes"]]
-    drawn = [
-        (kind, as_points([number(value, str(path)) for point in shape["points"] for value in point]))
-        for kind, shape in zip(kinds, document["shapes"], strict=True)
-    ]
-    targets = [_target(kind, points) for kind, points in drawn if kind in SHAPES[reading.target]]
-    names = [str(shape.get("label", "")) for shape in document["shapes"]]
-    classes = tuple(name for name, kind in zip(names, kinds, strict=True) if kind in SHAPES[reading.target])
-    if reading.count == 2 and kinds == ["point", "point"]:
-        targets = [as_points([*drawn[0][1][0], *drawn[1][1][0]])]
-    if drawn and not targets:
-        raise reading.wrong_target(str(path), f"a {kinds[0]}")
+    where, target = str(path), reading.target
+    found, classes, widths, ignored, others = [], [], [], [], []
+    for shape in document["shapes"]:
+        name, kind = str(shape.get("label", "")), shape.get("shape_type", "polygon")
+        points = as_points(numbers(shape["points"], where))
+        if name.strip().casefold() == IGNORE and kind in ("polygon", "rectangle", "circle"):
+            ignored.append(_outline(kind, points))
+        elif kind in target.labelme_shapes:
+            found.append(points if target.point_count is None else _target(kind, points))
+            classes.append(name)
+            width = WIDTH.search(shape.get("description") or "")
+            widths.append(number(width[1], where) if width else None)
+        else:
+            others.append((kind, points))
+    if target.point_count == 2 and not found and [kind for kind, _ in others] == ["point", "point"]:
+        found = [np.concatenate([points for _, points in others])]
+    if others and not found:
+        raise reading.wrong_target(where, f"a {others[0][0]}")
     size = (int(document["imageWidth"]), int(document["imageHeight"])) if document.get("imageWidth") else None
-    return Label(image, targets, str(path), "corner pixels", stated_size=size, classes=classes)
+    details = {"classes": tuple(classes), "widths": tuple(widths), "ignored": tuple(ignored)}
+    return Label(image, found, where, "corner pixels", stated_size=size, **details)
 
 
 def _target(kind: str, points: Points) -> Points:
     if kind == "rectangle":
         return points.mean(axis=0, keepdims=True)
-    return points[[0, -1]] if kind in SHAPES["beam"] else points[:1]  # A circle's first point is its centre.
+    return points[[0, -1]] if kind in ("line", "linestrip") else points[:1]  # A circle's first point is its centre.
+
+
+def _outline(kind: str, points: Points) -> Points:
+    if kind == "circle":
+        angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+        return points[0] + np.linalg.norm(points[1] - points[0]) * np.column_stack([np.cos(angles), np.sin(angles)])
+    if kind == "rectangle" and len(points) == 2:
+        (left, top), (right, bottom) = points
+        return np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
+    return points

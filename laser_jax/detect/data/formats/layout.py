@@ -19,7 +19,7 @@ SPLIT_NAMES = {"train": TRAIN_NAMES, "val": VALIDATION_NAMES}
 
 def read(path: str, reading: LabelOptions) -> tuple[Path, dict[str, list[Label]]]:
     """The data's folder, and its labels by split. Data that is not split is all `train`."""
-    root = catalog.locate(path, f"{reading.target}s", lambda *split: _unpack(reading, *split))
+    root = catalog.locate(path, f"{reading.target_name}s", lambda *split: _unpack(reading, *split))
     if root.suffix.lower() == ".csv":
         return root.parent, _split_by_folder(root.parent, table.read(root, reading))
     if root.is_file():
@@ -140,4 +140,4 @@ def _unpack(reading: LabelOptions, examples: catalog.Examples, info: Any, folder
         if len(points) % reading.count:
             raise reading.wrong_target(f"The TFDS set {info.name}", "single points")
         rows += [(path.name, target) for target in points.reshape(-1, reading.count, 2)] or [(path.name, None)]
-    table.write(folder / table.NAME, reading.target, rows)
+    table.write(folder / table.NAME, reading.target_name, rows)

@@ -61,7 +61,7 @@ def _rows(path: Path, reading: LabelOptions) -> Iterator[tuple[str, dict[str, st
                 raise UserError(f"{where} has more cells than the header. Quote any name or number that holds a comma.")
             if any(cell.strip() for cell in cells) and _names(cells)[: len(header)] != header:
                 row = dict.fromkeys(header, "") | dict(zip(header, map(str.strip, cells), strict=False))
-                for cell in (row[column] for column in COLUMNS[reading.target]):
+                for cell in (row[column] for column in COLUMNS[reading.target_name]):
                     if delimiter != ";" and re.fullmatch(r"[1-9],[0-9]{3}", cell):
                         raise UserError(
                             f"{where}: the comma in {cell} could mark thousands or decimals. Use none, or a point."
@@ -72,7 +72,7 @@ def _rows(path: Path, reading: LabelOptions) -> Iterator[tuple[str, dict[str, st
 
 
 def _header(path: Path, lines: list[str], reading: LabelOptions) -> tuple[int, str, list[str]]:
-    wanted = ("file", *COLUMNS[reading.target])
+    wanted = ("file", *COLUMNS[reading.target_name])
     for index, line in enumerate(lines[:50]):
         for delimiter in ",;\t|":
             names = _names(next(csv.reader([line[:10_000]], delimiter=delimiter), []))
@@ -94,7 +94,7 @@ def _names(cells: list[str]) -> list[str]:
 
 
 def _targets(row: dict[str, str], where: str, reading: LabelOptions) -> list[Points]:
-    cells = [row[column] for column in COLUMNS[reading.target]]
+    cells = [row[column] for column in COLUMNS[reading.target_name]]
     stated = re.sub(r"[.,]0*$", "", row.get("present", "").casefold())
     if stated and stated not in PRESENT:
         raise UserError(f"{where}: present is {row['present']!r}. Write 1 or 0.")
