@@ -41,6 +41,7 @@ def train(config: ConfigDict, workdir: Location) -> Scores:
     devices.host_rows(config.batch_size)
     resumes = bool(checkpoints.steps(run.checkpoints))
     if resumes:
+        config = run.continuing(config)
         run.check_same_run(config.to_dict(), data={})  # A changed recipe is refused before the data is read.
     task = _task(config, None if resumes else _first_weights(config))
     with run.locked() if devices.is_lead() else contextlib.nullcontext():
@@ -91,7 +92,7 @@ def evaluate(
     encoding = encoding or card["encoding"]
     if data is None and not RunFolder(model).exists():
         raise UserError(f"{model} has no validation set of its own. Give labelled data with --input.")
-    config = ConfigDict(RunFolder(model).read("config.json")) if data is None else None
+    config = RunFolder(model).config() if data is None else None
     if card["task"] == "detect":
         from laser_jax.detect import task
         from laser_jax.detect.data import frames
@@ -134,7 +135,7 @@ def _first_weights(config: ConfigDict) -> saved.Saved | None:
 def _checked(config: ConfigDict) -> ConfigDict:
     """A copy whose paths hold from any working folder."""
     config = copy.deepcopy(config)
-    expected = choose({"detect": defaults.detection, "restore": defaults.restoration}, config.get("task"), "task")()
+    expected = defaults.for_task(config.get("task"))
     ours, theirs = (
         {key for key in flatten(c.to_dict()) if not key.startswith(defaults.OPEN)} for c in (expected, config)
     )

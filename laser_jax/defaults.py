@@ -6,7 +6,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from laser_jax.messages import UserError
+from laser_jax.messages import UserError, choose
 
 # A run may resume with other values for these. Any other change makes it a different run.
 FREE_ON_RESUME = frozenset(
@@ -27,6 +27,8 @@ FREE_ON_RESUME = frozenset(
 )
 # These say where files lie. A resumed run compares the files' content instead.
 LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds"})
+# How runs behaved before a key existed, where that is not the key's default. A run that lacks the key keeps this value.
+FORMAT_1_VALUES: dict[str, object] = {}
 OPEN = ("model.", "optimizer.lr_mult.", "optimizer.decay_mult.")  # Under these, a config names its own keys.
 MINIMA = {
     **dict.fromkeys(("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window"), 1),
@@ -50,6 +52,10 @@ def find_config(name: str) -> tuple[Path, list[str]]:
         names = ", ".join(sorted({path.stem for path in bundled.values()}))
         raise UserError(f"{file}: no such config. Give a .py file, or one of: {names}.")
     return bundled[file], arguments
+
+
+def for_task(task: str) -> ConfigDict:
+    return choose({"detect": detection, "restore": restoration}, task, "task")()
 
 
 def detection() -> ConfigDict:

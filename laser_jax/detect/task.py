@@ -4,7 +4,6 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from laser_jax.detect import calibration, candidates, geometry, heatmaps, pictures, scores
@@ -16,7 +15,7 @@ from laser_jax.detect.predictor import Detector, build_net
 from laser_jax.messages import UserError, choose, say
 from laser_jax.training import devices, modules, saved, splits
 from laser_jax.training.sampling import spread
-from laser_jax.training.task import Batch, Evaluation, Scores, Variables
+from laser_jax.training.task import Batch, Evaluation, LossTerms, Scores, Variables
 
 CALIBRATION_FRAMES = 300
 CORRECT_PX = 16  # A candidate this near the label is within the refiner's reach.
@@ -101,12 +100,13 @@ class DetectionTask:
         variables = dict(self._net.init(key, batch, key, train=False))
         return saved.starting_from(self._start, variables) if self._start else variables
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[Float[Array, ""], Variables]:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         augment_key, dropout_key, loss_key = jax.random.split(key, 3)
         if self._uses_windows:
             settings = self._config.augment
             batch = augment.augment(batch, augment_key, self._flips, settings.light, settings.zoom)
-        return modules.apply_in_training(self._net, variables, dropout_key, batch, loss_key)
+        loss, changed = modules.apply_in_training(self._net, variables, dropout_key, batch, loss_key)
+        return {"detection": loss}, changed
 
     def finish(self, variables: Variables) -> Variables:
         """Calibrate on training frames, real ones first."""

@@ -63,9 +63,14 @@ def gallery(pictures: Sequence[tuple[str, Rgb]], lossless: bool = False) -> str:
 
 
 def curves(metrics: Sequence[Mapping[str, Any]]) -> str:
-    series = {name: [(row["step"], row[name]) for row in metrics if name in row] for name in ("loss", *CURVES)}
-    drawn = {name: points for name, points in series.items() if points}
-    return section("Training", plot(plots.curves(drawn), "The loss and the validation scores by step")) if drawn else ""
+    """The loss beside the validation scores, and under them the loss's terms if it has several."""
+    terms = sorted({name for row in metrics for name in row if name.startswith("loss/")})
+    figures = []
+    for names, about in ((("loss", *CURVES), "The loss and the validation scores"), (terms, "The loss's terms")):
+        series = {name: [(row["step"], row[name]) for row in metrics if name in row] for name in names}
+        if logged := {name: points for name, points in series.items() if points}:
+            figures.append(plot(plots.curves(logged), f"{about} by step"))
+    return section("Training", *figures) if figures else ""
 
 
 def _embedded(content: bytes, kind: str, about: str) -> str:

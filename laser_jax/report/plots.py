@@ -15,7 +15,9 @@ def curves(series: Mapping[str, Sequence[tuple[float, float]]]) -> bytes:
     for panel, (name, points) in zip(panels, series.items(), strict=True):
         steps, values = np.array(points[:: -(-len(points) // MOST_POINTS)]).T
         panel.plot(steps, values, color=BLUE, marker="o" if len(steps) < 20 else "")
-        panel.set(xlabel="step", title=name, yscale="log" if name == "loss" and values.min() > 0 else "linear")
+        panel.set(xlabel="step", title=name)
+        if name.startswith("loss") and values.min() > 0:
+            panel.set_yscale("log")
     return _svg(figure)
 
 

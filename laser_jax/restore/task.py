@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from laser_jax.media import files
@@ -16,7 +16,7 @@ from laser_jax.restore.chains import Chain, Images
 from laser_jax.restore.predictor import Restorer, build_net
 from laser_jax.restore.sources import Item, Picture
 from laser_jax.training import devices, modules, saved, splits
-from laser_jax.training.task import Batch, Evaluation, Scores, Variables
+from laser_jax.training.task import Batch, Evaluation, LossTerms, Scores, Variables
 
 LOSSES: dict[str, Callable[[Images], Array]] = {
     "mse": lambda error: jnp.mean(error**2),
@@ -90,7 +90,7 @@ class RestorationTask:
         variables = dict(self._net.init(key, inputs, **modules.mode(self._net, False)))
         return saved.starting_from(self._start, variables) if self._start else variables
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[Float[Array, ""], Variables]:
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         flip_key, dropout_key = jax.random.split(key)
         inputs, labels = self._split(_flipped(batch["pixels"], flip_key) if self._flips else batch["pixels"])
         outputs, changed = modules.apply_in_training(self._net, variables, dropout_key, inputs)
@@ -101,7 +101,8 @@ class RestorationTask:
                 f"centre, with `outputs` = {labels.shape[-1]} channels."
             )
         size = np.minimum(outputs.shape[1:3], self._label_size)
-        return self._measure(patches.centre(outputs, size) - patches.centre(labels, size)), changed
+        error = patches.centre(outputs, size) - patches.centre(labels, size)
+        return {"pixels": self._measure(error)}, changed
 
     def finish(self, variables: Variables) -> Variables:
         return variables

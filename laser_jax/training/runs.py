@@ -1,15 +1,18 @@
 """A run's folder: what it records of the recipe and the data, and whether a command may carry on in it."""
 
 import contextlib
+import copy
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import filelock
 from etils import epath
+from flax import traverse_util
+from ml_collections import ConfigDict
 
 from laser_jax import defaults
 from laser_jax.media import files
@@ -42,6 +45,26 @@ class RunFolder:
         """`run.json`: the format's version, the model's card and the data's identity."""
         return checked_format(self.read("run.json"), self.name)
 
+    def config(self) -> ConfigDict:
+        """The run's config, with the keys that were added to laser_jax after the run began."""
+        stored = self.read("config.json")
+        return ConfigDict(_with_values(stored, self._implied_values()))
+
+    def continuing(self, config: ConfigDict) -> ConfigDict:
+        """The config to resume with. A key that the run predates keeps the run's behaviour, unless the user set it."""
+        config = copy.deepcopy(config)
+        given, default = flatten(config.to_dict()), flatten(defaults.for_task(config.task).to_dict())
+        for key, value in self._implied_values().items():
+            if key in given and given[key] == default[key]:
+                config.update_from_flattened_dict({key: value})
+        return config
+
+    def _implied_values(self) -> dict[str, Any]:
+        """The value that the run has for each key that its `config.json` lacks."""
+        stored = flatten(self.read("config.json"))
+        default = flatten(defaults.for_task(stored["task"]).to_dict())
+        return {key: defaults.FORMAT_1_VALUES.get(key, value) for key, value in default.items() if key not in stored}
+
     def write(self, name: str, text: str) -> None:
         if self.remote:  # An object appears whole by itself.
             (self.path / name).write_text(text, encoding="utf-8")
@@ -51,7 +74,12 @@ class RunFolder:
     def write_json(self, name: str, value: Any) -> None:
         self.write(name, json.dumps(value, indent=2) + "\n")
 
-    def record(self, config: Mapping[str, Any], card: Mapping[str, Any], data: Mapping[str, Any]) -> None:
+    def record(
+        self, config: Mapping[str, Any], card: Mapping[str, Any], data: Mapping[str, Any], resumed: bool
+    ) -> None:
+        """Write `config.json` and `run.json`. A resumed run goes on lacking the keys that it predates."""
+        if resumed:
+            config = _without_keys(config, self._implied_values().keys() - defaults.LOCATIONS)
         self.write_json("config.json", config)
         self.write_json("run.json", {"format_version": FORMAT_VERSION, "card": card, "data": data})
 
@@ -63,7 +91,7 @@ class RunFolder:
     def check_same_run(self, config: Mapping[str, Any], data: Mapping[str, Any]) -> None:
         """Refuse to mix two recipes, or two sets of data, in one run."""
         identity = self.description()["data"]
-        before, now = flatten(self.read("config.json")), flatten(json.loads(json.dumps(config)))
+        before, now = (flatten(json.loads(json.dumps(tree))) for tree in (self.config().to_dict(), config))
         for settings in (before, now):  # Its weights were read at step 0, and it may have moved since.
             settings["init"] = PureWindowsPath(settings["init"]).name
         changes = [
@@ -107,3 +135,13 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in tree.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat
+
+
+def _with_values(tree: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    flat = traverse_util.flatten_dict(tree, keep_empty_nodes=True, sep=".")
+    return traverse_util.unflatten_dict(flat | values, sep=".")
+
+
+def _without_keys(tree: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    flat = traverse_util.flatten_dict(tree, keep_empty_nodes=True, sep=".")
+    return traverse_util.unflatten_dict({key: value for key, value in flat.items() if key not in keys}, sep=".")

@@ -9,7 +9,9 @@ import optax
 from jaxtyping import Array, Float
 
 from laser_jax.training import devices
-from laser_jax.training.task import Batch, Task, Variables
+from laser_jax.training.task import Batch, LossTerms, Task, Variables
+
+LossHistory = dict[str, Float[Array, " steps"]]  # Each term of the loss, at each step of one call.
 
 
 class State(NamedTuple):
@@ -24,28 +26,37 @@ def initial_state(task: Task, optimizer: optax.GradientTransformation, seed: int
 
 def compile_steps(
     task: Task, optimizer: optax.GradientTransformation, seed: int
-) -> Callable[[State, Batch, int, int], tuple[State, Float[Array, " steps"]]]:
+) -> Callable[[State, Batch, int, int], tuple[State, LossHistory]]:
     """Give `run(state, batches, first, count)`, which takes `count` steps in one dispatch and returns their losses."""
 
-    def one_step(state: State, batch: Batch, step: jax.Array) -> tuple[State, jax.Array]:
+    def total_loss(params: Any, variables: Variables, batch: Batch, key: jax.Array) -> tuple[Any, Any]:
+        terms, changed = task.loss(variables | {"params": params}, batch, key)
+        return sum(terms.values()), (terms, changed)
+
+    def one_step(state: State, batches: Batch, index: Any, step: jax.Array) -> tuple[State, LossTerms]:
+        batch = jax.tree.map(lambda array: array[index], batches)
         key = jax.random.fold_in(jax.random.key(seed + 1), step)
         params = state.variables["params"]
         # Left alone, a TPU rounds float32 to bfloat16, which can't tell 256 levels apart. Layers opt in by their dtype.
         with jax.default_matmul_precision("highest"):
-            (loss, changed), gradients = jax.value_and_grad(
-                lambda params: task.loss(state.variables | {"params": params}, batch, key), has_aux=True
-            )(params)
+            gradients, (terms, changed) = jax.grad(total_loss, has_aux=True)(params, state.variables, batch, key)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
         variables = state.variables | changed | {"params": optax.apply_updates(params, updates)}
-        return State(variables, optimizer_state), loss
+        return State(variables, optimizer_state), terms
 
-    def run(state: State, batches: Batch, first: jax.Array, count: jax.Array) -> tuple[State, jax.Array]:
-        def body(i: Any, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-            state, loss = one_step(carry[0], jax.tree.map(lambda array: array[i], batches), first + i)
-            return state, carry[1].at[i].set(loss)
+    def run(state: State, batches: Batch, first: jax.Array, count: jax.Array) -> tuple[State, LossHistory]:
+        capacity = len(batches["pixels"])
+        if capacity == 1:  # On a CPU a convolution is several times slower inside a loop.
+            state, terms = one_step(state, batches, 0, first)
+            return state, {name: jnp.asarray(term, jnp.float32)[None] for name, term in terms.items()}
 
-        start = state, jnp.zeros(len(batches["pixels"]))
-        # On a CPU a convolution is several times slower inside a loop, so a lone step stays out of one.
-        return body(0, start) if len(batches["pixels"]) == 1 else jax.lax.fori_loop(0, count, body, start)
+        def body(index: Any, carry: tuple[State, LossHistory]) -> tuple[State, LossHistory]:
+            state, history = carry
+            state, terms = one_step(state, batches, index, first + index)
+            return state, {name: history[name].at[index].set(term) for name, term in terms.items()}
+
+        _, term_shapes = jax.eval_shape(one_step, state, batches, 0, first)
+        history = {name: jnp.zeros(capacity) for name in term_shapes}
+        return jax.lax.fori_loop(0, count, body, (state, history))
 
     return jax.jit(run, donate_argnums=0, out_shardings=devices.replicated())

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, Shaped
 Variables = dict[str, Any]  # A linen module's collections: "params", and others such as "batch_stats".
 Batch = dict[str, Any]  # "pixels", the windows, beside the labels of their Plan.
 Scores = dict[str, Any]
+LossTerms = dict[str, Float[Array, ""]]  # Each already weighted: the trainer minimises their sum.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,8 +49,8 @@ class Task(Protocol):
 
     def init(self, key: jax.Array) -> Variables: ...
 
-    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[Float[Array, ""], Variables]:
-        """The batch's loss, and the collections that the forward pass changed."""
+    def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
+        """The batch's loss as named terms, and the collections that the forward pass changed."""
 
     def finish(self, variables: Variables) -> Variables:
         """Fit whatever is fitted once, after the last step."""

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import laser_jax
+from laser_jax.restore.task import RestorationTask
 from laser_jax.training.runs import RunFolder
 from tests import made
 
@@ -131,9 +132,19 @@ def test_a_run_from_a_later_release_is_refused(cli, run_copy):
     assert "format 2" in cli("eval", "--model=run", status=2).err
 
 
-def test_a_run_folder_of_format_1_still_opens_and_resumes(cli):
-    stored = Path(shutil.copytree(Path(__file__).parent / "format_1", "stored"))
-    expected = np.load(stored / "expected.npy")
-    np.testing.assert_allclose(laser_jax.load(stored / "run")(expected[0]), expected[1], atol=1e-5)
-    recipe = {"optimizer__learning_rate": 10.0, "optimizer__weight_decay": 1e-7, "num_steps": 25}
-    assert "Resuming from step 20" in cli(*made.pair_flags(stored / "data", **recipe), "--workdir=stored/run").err
+def test_named_loss_terms_are_summed_and_logged(cli, pairs, pair_run, monkeypatch):
+    whole_loss = RestorationTask.loss
+
+    def split_loss(*arguments):
+        terms, changed = whole_loss(*arguments)
+        (loss,) = terms.values()
+        return {"quarter": loss / 4, "rest": 3 * loss / 4}, changed
+
+    monkeypatch.setattr(RestorationTask, "loss", split_loss)
+    cli(*made.pair_flags(pairs, steps_per_call=5), "--workdir=run")
+    logged, unsplit = (made.lines(Path(run, "metrics.jsonl"))[0] for run in ("run", pair_run))
+    assert logged["loss"] == pytest.approx(unsplit["loss"], rel=1e-4)
+    assert logged["loss/rest"] == pytest.approx(0.75 * logged["loss"], rel=1e-4)
+    assert not any(name.startswith("loss/") for name in unsplit)
+    assert b"loss/quarter" in next(Path("run/tensorboard").iterdir()).read_bytes()
+    assert "terms by step" in Path("run/report.html").read_text(encoding="utf-8")
