@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from laser_jax import defaults
 from laser_jax.messages import UserError, choose, some
-from laser_jax.training import devices, saved
+from laser_jax.training import devices, modules, saved
 from laser_jax.training.runs import RunFolder, flatten
 from laser_jax.training.task import Evaluation, Scores, Task
 
@@ -30,7 +30,7 @@ def get_config(name: str) -> ConfigDict:
     return runpy.run_path(str(path))["get_config"](*arguments).lock()
 
 
-def train(config: ConfigDict, workdir: Location) -> Scores:
+def train(config: ConfigDict, workdir: Location, *, trust_code: bool = False, overwrite: bool = False) -> Scores:
     """Train in `workdir`, or carry on there, and return the last step's validation scores."""
     from laser_jax.report import page
     from laser_jax.training import checkpoints, loop, metrics
@@ -39,6 +39,8 @@ def train(config: ConfigDict, workdir: Location) -> Scores:
     if config.distributed or "JAX_NUM_PROCESSES" in os.environ:
         devices.join_hosts()
     devices.host_rows(config.batch_size)
+    if not overwrite:
+        run.refuse_foreign_files()
     resumes = bool(checkpoints.steps(run.checkpoints))
     if resumes:
         config = run.continuing(config)
@@ -60,6 +62,7 @@ def load(
     threshold: float | None = None,
     scale: int | None = None,
     h5_order: str = "matlab",
+    trust_code: bool = False,
 ) -> "Detector | Restorer":
     """A callable from a numpy image to a `Detection` or to an image.
 
@@ -67,6 +70,8 @@ def load(
     `threshold` replace a detector's own, and `scale` a restorer's. `h5_order` says who wrote a `.caffemodel`'s patches.
     """
     found = _read_model(model, h5_order)
+    if not trust_code:
+        modules.refuse_code(found.card["model"]["name"], model)
     if found.card["task"] == "detect":
         from laser_jax.detect.predictor import Detector
 

@@ -6,21 +6,25 @@ Example: laser-jax check --config=detect --config.data.path=my_frames
 from collections.abc import Sequence
 from pathlib import Path
 
+from absl import flags
+
 from laser_jax.commands import parsing
 from laser_jax.detect.data import check as detection
-from laser_jax.media import images
+from laser_jax.media import images, outputs
 from laser_jax.messages import UserError, say
 from laser_jax.report import sheets
 from laser_jax.restore import check as restoration
 
 
 def run(arguments: Sequence[str]) -> None:
-    config, workdir = parsing.parse_config(arguments, __doc__)
+    values = flags.FlagValues()
+    config, workdir = parsing.parse_config(arguments, __doc__, values)
     findings = (detection if config.task == "detect" else restoration).examine(config)
     print("\n".join(findings.lines), flush=True)
     if findings.samples:
         path = Path(workdir, "check.jpg")
-        images.write(path, [sheets.contact_sheet(findings.samples)])
+        with outputs.single_file(path, values.overwrite):
+            images.write(path, [sheets.contact_sheet(findings.samples)])
         say(f"Samples with their labels: {path}")
     if findings.faults:
         raise UserError("\nError: ".join(findings.faults))

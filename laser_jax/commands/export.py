@@ -14,6 +14,7 @@ from absl import flags
 
 from laser_jax import api, portable
 from laser_jax.commands import parsing
+from laser_jax.media import outputs
 from laser_jax.messages import UserError, say
 from laser_jax.restore import filters
 from laser_jax.restore.predictor import Restorer
@@ -26,11 +27,18 @@ def run(arguments: Sequence[str]) -> None:
     flags.DEFINE_string("output", None, "The file to write.", flag_values=values)
     flags.DEFINE_string("size", None, "WIDTHxHEIGHT of the frames, for .onnx and .tflite.", flag_values=values)
     flags.DEFINE_bool("grey", False, "Take one channel in place of RGB, for .onnx and .tflite.", flag_values=values)
+    parsing.define_overwrite_flag(values)
     parsing.parse(values, arguments, __doc__, required=["model", "output"])
 
     path = Path(values.output)
     if path.resolve() == Path(values.model).resolve():
         raise UserError(f"{path} is the model itself. Choose another --output.")
+    with outputs.single_file(path, values.overwrite):
+        _write(path, values)
+    say(f"Wrote {path}")
+
+
+def _write(path: Path, values: flags.FlagValues) -> None:
     model, ending = api.load(values.model, **parsing.model_options(values)), path.suffix.lower()
     if ending == ".npz":
         saved.write_npz(model.saved, path)
@@ -47,4 +55,3 @@ def run(arguments: Sequence[str]) -> None:
         say(portable.export(model, (height, width, 1 if values.grey else 3), path))
     else:
         raise UserError(f"--output must end in .onnx, .tflite, .mat or .npz, and is {path}.")
-    say(f"Wrote {path}")

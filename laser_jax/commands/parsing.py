@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import re
 import traceback
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -23,6 +24,7 @@ def parse(values: flags.FlagValues, arguments: Sequence[str], usage: str | None,
             default = values[name].default
             print(f"  --{name}: {values[name].help}" + (f" (default: {default})" if default not in (None, "") else ""))
         raise SystemExit(0)
+    _refuse_repeats(arguments, values)
     try:
         _, *stray = values(["laser-jax", *arguments])
     except flags.Error as error:
@@ -37,6 +39,7 @@ def define_model_flags(values: flags.FlagValues, *, detects: bool = True, restor
     flags.DEFINE_string(
         "model", None, "A run's folder, a model file, or a bundled model: beam, spot.", flag_values=values
     )
+    _define_trust_flag(values)
     if detects:
         flags.DEFINE_list("crop", None, "x,y,width,height: where a detector looks.", flag_values=values)
         flags.DEFINE_float("threshold", None, "The confidence above which a target is present.", flag_values=values)
@@ -47,8 +50,14 @@ def define_model_flags(values: flags.FlagValues, *, detects: bool = True, restor
         )
 
 
+def define_overwrite_flag(values: flags.FlagValues) -> None:
+    about = "Replace files that are not laser-jax's own earlier output."
+    flags.DEFINE_bool("overwrite", False, about, flag_values=values)
+
+
 def model_options(values: flags.FlagValues) -> dict[str, Any]:
-    return {name: values[name].value for name in ("crop", "threshold", "scale", "h5_order") if name in values}
+    names = "crop", "threshold", "scale", "h5_order", "trust_code"
+    return {name: values[name].value for name in names if name in values}
 
 
 def size(text: str, least: int, most: int) -> tuple[int, int]:
@@ -58,9 +67,14 @@ def size(text: str, least: int, most: int) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def parse_config(arguments: Sequence[str], usage: str | None) -> tuple[ConfigDict, str]:
-    """The config with its overrides, and the run's folder."""
-    values = flags.FlagValues()
+def parse_config(
+    arguments: Sequence[str], usage: str | None, values: flags.FlagValues | None = None
+) -> tuple[ConfigDict, str]:
+    """The config with its overrides, and the run's folder. The shared flags are left in `values`."""
+    values = flags.FlagValues() if values is None else values
+    _refuse_repeats(arguments, values)  # Before --config is taken out.
+    define_overwrite_flag(values)
+    _define_trust_flag(values)
     flags.DEFINE_string(
         "workdir", None, "The run's folder. Unset: under runs/, named after the config.", flag_values=values
     )
@@ -102,6 +116,21 @@ def run_name(config_name: str, overrides: dict[str, Any]) -> str:
         parts.append(f"{key.removeprefix('data.').removeprefix('optimizer.')}={text}")
     name = "-".join(re.sub(r"[^\w.=,-]+", "", part.replace(":", ".")) for part in parts)
     return name if len(name.encode()) <= 100 else f"{name[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _define_trust_flag(values: flags.FlagValues) -> None:
+    about = "Let a saved model import, and so run, the Python code that it names."
+    flags.DEFINE_bool("trust_code", False, about, flag_values=values)
+
+
+def _refuse_repeats(arguments: Sequence[str], values: flags.FlagValues) -> None:
+    """absl would keep the last value without a word. Only a flag defined as a multiple one may be repeated."""
+    names = [match[1] for argument in arguments if (match := re.match(r"--?([a-z][\w.]*)(=|$)", argument))]
+    negatable = {f"no{name}" for name in [*values, *names]}
+    counts = Counter(name.removeprefix("no") if name in negatable else name for name in names)
+    for name, count in counts.items():
+        if count > 1 and not (name in values and isinstance(values[name], flags.MultiFlag)):
+            raise UserError(f"--{name} is given {count} times, and takes one value. Give it once.")
 
 
 def _load(name: str) -> ConfigDict:

@@ -14,7 +14,7 @@ from laser_jax import api
 from laser_jax.commands import parsing
 from laser_jax.detect import outputs as detections
 from laser_jax.detect.predictor import Detector
-from laser_jax.media import inputs
+from laser_jax.media import inputs, outputs
 from laser_jax.messages import UserError, say
 from laser_jax.restore import outputs as restorations
 
@@ -27,6 +27,7 @@ def run(arguments: Sequence[str]) -> None:
     flags.DEFINE_bool("overlays", True, "Draw detections on the frames. --nooverlays is quicker.", flag_values=values)
     about = "Save this many frames of each video in OUTPUT/to_label, with guesses to correct in LabelMe."
     flags.DEFINE_integer("to_label", 0, about, lower_bound=0, flag_values=values)
+    parsing.define_overwrite_flag(values)
     parsing.parse(values, arguments, __doc__, required=["model", "input", "output"])
 
     output = Path(values.output)
@@ -34,10 +35,11 @@ def run(arguments: Sequence[str]) -> None:
     model = api.load(values.model, **parsing.model_options(values))
     if values.to_label and not (isinstance(model, Detector) and any(source.is_video for source in sources)):
         raise UserError("--to_label needs a detector and a video.")
-    if isinstance(model, Detector):
-        faults = detections.write_all(model, sources, output, values.overlays, values.to_label)
-    else:
-        faults = restorations.write_all(model, sources, output)
+    with outputs.Folder(output, values.overwrite, [source.path for source in sources]) as folder:
+        if isinstance(model, Detector):
+            faults = detections.write_all(model, sources, folder, values.overlays, values.to_label)
+        else:
+            faults = restorations.write_all(model, sources, folder)
     say(f"Done {len(sources) - len(faults)} of {len(sources)} files, in {output}")
     if faults:
         raise UserError("\nError: ".join(faults))

@@ -34,11 +34,12 @@ def run(arguments: Sequence[str]) -> None:
     flags.DEFINE_integer("count", 200, "How many frames.", lower_bound=1, flag_values=values)
     flags.DEFINE_string("size", "640x640", "WIDTHxHEIGHT, where there are no backgrounds.", flag_values=values)
     flags.DEFINE_integer("seed", 0, "The same seed gives the same frames.", lower_bound=0, flag_values=values)
+    parsing.define_overwrite_flag(values)
     parsing.parse(values, arguments, __doc__, required=["output"])
 
     output, size = Path(values.output), parsing.size(values.size, least=64, most=4096)
-    if output.exists() and any(output.iterdir()):
-        raise UserError(f"{output} is not empty. Choose a new folder, so that no label is overwritten.")
+    if output.exists() and any(output.iterdir()) and not values.overwrite:
+        raise UserError(f"{output} is not empty. Choose a new folder, or replace its files with --overwrite.")
     on_site = []
     if values.backgrounds:
         real = frames.read(values.like, LabelOptions(values.target), ("train",)).usable().train if values.like else []

@@ -1,7 +1,6 @@
 """What `predict` writes for a detector: `predictions.csv`, overlays, and a report on each video."""
 
 import contextlib
-import csv
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from laser_jax.detect import guesses, pictures
 from laser_jax.detect.predictor import Detection, Detector
-from laser_jax.media import files, images, inputs, video
+from laser_jax.media import files, images, inputs, outputs, video
 from laser_jax.media.images import Rgb
 from laser_jax.media.inputs import Source
 from laser_jax.messages import progress, say
@@ -46,9 +45,12 @@ class Trace:
         return page.section(name, page.paragraph(summary), page.plot(plots.band(times, low, high, quantity), quantity))
 
 
-def write_all(detector: Detector, sources: Sequence[Source], output: Path, overlays: bool, to_label: int) -> list[str]:
+def write_all(
+    detector: Detector, sources: Sequence[Source], folder: outputs.Folder, overlays: bool, to_label: int
+) -> list[str]:
     """Run on each file, and return the faults of those that failed."""
     sections: list[str] = []
+    output = folder.path
     is_beam, columns = detector.target == "beam", GEOMETRY[detector.target]
 
     def suffix(source: Source) -> str:
@@ -59,7 +61,7 @@ def write_all(detector: Detector, sources: Sequence[Source], output: Path, overl
         numbers = [] if found.points is None else [*found.points.flat, *[found.length_px, found.angle_deg] * is_beam]
         geometry = [f"{value:.2f}" for value in numbers] or [""] * len(columns)
         stamp = "" if time_s is None else f"{time_s:.4f}"
-        table.writerow(
+        add_row(
             [as_text(source.name.as_posix()), number, stamp, int(found.present), f"{found.confidence:.4f}", *geometry]
         )
         return found
@@ -80,8 +82,7 @@ def write_all(detector: Detector, sources: Sequence[Source], output: Path, overl
             guesses.write(detector, source.path, np.array(confidences), to_label, output / "to_label", stem)
 
     def pages(source: Source) -> Iterator[Rgb]:
-        for number in range(images.count_pages(source.path)):
-            pixels = images.to_rgb(images.read(source.path, number))
+        for number, pixels in enumerate(images.read_rgb_pages(source.path)):
             found = detect(source, number, None, pixels)
             if overlays:
                 yield pictures.overlay(pixels, found, detector.crop)
@@ -96,13 +97,10 @@ def write_all(detector: Detector, sources: Sequence[Source], output: Path, overl
 
     paths = inputs.output_paths(sources, output, suffix)
     if overlays:
-        inputs.claim(paths, sources, output)
-    with (
-        files.atomic_write(output / "predictions.csv") as partial,
-        partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
-    ):
-        table = csv.writer(file)
-        table.writerow(["source", "frame", "time_s", "present", "confidence", *columns])
+        folder.claim(paths)
+    if any(source.is_video for source in sources):
+        folder.claim([output / "report.html"])
+    with folder.table("predictions.csv", ["source", "frame", "time_s", "present", "confidence", *columns]) as add_row:
         faults = inputs.work_through(sources, paths, write)
     if sections:
         files.write_text(output / "report.html", page.render("Predictions", {}, sections))

@@ -20,12 +20,14 @@ def natural_order(path: Path | str) -> list[Any]:
     return [[int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"([0-9]+)", text))], text]
 
 
-def listing(folder: Path, suffixes: Collection[str], *, deep: bool = False) -> list[Path]:
-    """The files with these endings, in natural order, without what operating systems leave lying about."""
+def listing(folder: Path, suffixes: Collection[str] | None, *, deep: bool = False) -> list[Path]:
+    """The files with these endings, or with any, in natural order, without what operating systems leave lying about."""
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if deep and not name.startswith((".", "__MACOSX"))]
-        found += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix.lower() in suffixes]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    if suffixes is not None:
+        found = [path for path in found if path.suffix.lower() in suffixes]
     return sorted(found, key=natural_order)
 
 
@@ -75,9 +77,16 @@ def atomic_write(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{os.getpid()}-{path.name}")
     try:
         yield partial
-        partial.replace(path)
+        sync_and_rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sync_and_rename(partial: Path, path: Path) -> None:
+    """Without the sync, a power cut could leave an empty file where the old one was."""
+    with partial.open("r+b") as file:
+        os.fsync(file.fileno())
+    partial.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:

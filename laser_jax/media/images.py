@@ -13,14 +13,19 @@ import numpy as np
 from jaxtyping import Shaped, UInt8
 from PIL import ExifTags, Image, ImageOps
 
-from laser_jax.media import files
+from laser_jax.media import files, levels, tiff
+from laser_jax.media.levels import Levels
 from laser_jax.messages import UserError, progress
 
 Pixels = Shaped[np.ndarray, "height width channels"]
 Rgb = UInt8[np.ndarray, "height width 3"]
 
 TIFF_SUFFIXES = {".tif", ".tiff"}
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", *TIFF_SUFFIXES}
+# Pillow registers these too. EPS would start Ghostscript, three are icons, and it can't decode the rest.
+NOT_READ = {"EPS", "CUR", "ICNS", "ICO", "BUFR", "GRIB", "HDF5", "IPTC", "MPEG", "PALM", "PDF", "WMF"}
+SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name not in NOT_READ}
+FORMATS = sorted(Image.OPEN.keys() - NOT_READ)
+ANIMATED_FORMATS = {"AVIF", "FLI", "GIF", "PNG", "WEBP"}  # In the others, further frames are previews or layers.
 MAX_PIXELS = 80_000_000
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is stricter.
@@ -42,35 +47,64 @@ class ImageInfo:
 def read(path: Path, page: int | None = None) -> Pixels:
     """Grey or RGB, with alpha last where the file has it. A TIFF stack needs `page`."""
     with _explained(path):
-        if path.suffix.lower() in TIFF_SUFFIXES:
-            return _read_tiff(path, page)
-        with _open(path) as image:
-            if image.format == "PNG" and "16" in str(image.tile[0].args):
-                import imagecodecs  # Pillow would drop the low byte of colour.
+        if path.suffix.lower() not in TIFF_SUFFIXES:
+            return _read_still(path)
+        with tiff.open_pages(path) as pages:
+            if page is None and len(pages) > 1:
+                raise UserError(f"{path} is a stack of {len(pages)} pages, where one image is needed. Split it.")
+            return _read_tiff_page(path, pages[page or 0].aspage())
 
-                orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-                return _upright(imagecodecs.png_decode(path.read_bytes()), orientation)
-            return _from_pillow(image)
+
+def read_pages(path: Path) -> Iterator[Pixels]:
+    """Each page of a stack in turn, or the one image of any other file."""
+    if path.suffix.lower() not in TIFF_SUFFIXES:
+        yield read(path)
+        return
+    with _explained(path), tiff.open_pages(path) as pages:
+        for page in pages:
+            yield _read_tiff_page(path, page.aspage())
+
+
+def read_rgb_pages(path: Path) -> Iterator[Rgb]:
+    """Each page as a detector reads it, all at one level."""
+    common = stack_levels(path)
+    return (to_rgb(pixels, common) for pixels in read_pages(path))
+
+
+def stack_levels(path: Path) -> Levels | None:
+    """Black and white for all the pages of a 16-bit stack. Any other file needs none."""
+    if count_pages(path) == 1 or not levels.is_16_bit(read(path, 0).dtype):
+        return None
+    return levels.measure(split_alpha(pixels)[0] for pixels in read_pages(path))
 
 
 def count_pages(path: Path) -> int:
     if path.suffix.lower() not in TIFF_SUFFIXES:
         return 1
-    import tifffile
-
-    with _explained(path), tifffile.TiffFile(path) as tiff:
-        return len(_full_pages(tiff))
+    with _explained(path), tiff.open_pages(path) as pages:
+        return len(pages)
 
 
-def to_rgb(pixels: np.ndarray) -> Rgb:
-    """Any image as the 8-bit RGB that a detector reads. Deep types span their whole range, and floats 0..1."""
+def is_moving_picture(path: Path) -> bool:
+    """Whether this is an animation that FFmpeg plays. A file that won't open counts as an image, and fails as one."""
+    if path.suffix.lower() not in (".gif", ".apng"):
+        return False
+    with contextlib.suppress(UserError), _explained(path), _open(path) as image:
+        return _is_animated(image)
+    return False
+
+
+def to_rgb(pixels: np.ndarray, known_levels: Levels | None = None) -> Rgb:
+    """Any image as the 8-bit RGB that a detector reads. Floats span 0..1, and 16 bits the levels that they fill."""
     pixels, _ = split_alpha(with_channels(pixels))
     if pixels.dtype.kind == "f" and not pixels.max() <= 2:
         raise UserError(
             f"Floating-point pixels run from 0 to 1, and these reach {pixels.max():g}. Divide them by white."
         )
     if pixels.dtype != np.uint8:
-        pixels = (pixels * np.float32(255 / full_scale(pixels.dtype))).round().clip(0, 255).astype(np.uint8)
+        found = Levels(0, 1) if pixels.dtype.kind == "f" else known_levels or levels.measure([pixels])
+        scaled = (pixels - np.float32(found.black)) * np.float32(255 / found.span)
+        pixels = scaled.round().clip(0, 255).astype(np.uint8)
     return pixels if pixels.shape[2] == 3 else pixels.repeat(3, axis=2)
 
 
@@ -79,8 +113,8 @@ def with_channels(pixels: np.ndarray) -> Pixels:
     pixels = np.asarray(pixels)
     if pixels.ndim not in (2, 3) or not pixels.size or np.atleast_3d(pixels).shape[2] > 4:
         raise UserError(f"An image is height × width, or height × width × 1 to 4 channels, not {pixels.shape}.")
-    if pixels.dtype not in (np.uint8, np.uint16) and pixels.dtype.kind != "f":
-        raise UserError(f"Pixels must be uint8, uint16 or floating point, not {pixels.dtype}.")
+    if pixels.dtype not in (np.uint8, np.uint16, np.int16) and pixels.dtype.kind != "f":
+        raise UserError(f"Pixels must be uint8, uint16, int16 or floating point, not {pixels.dtype}.")
     return np.atleast_3d(pixels)
 
 
@@ -98,11 +132,11 @@ def survey(paths: Sequence[Path]) -> list[ImageInfo]:
         return list(progress(pool.map(_survey, paths), "Checking images", len(paths)))
 
 
-def write(path: Path, pages: Iterable[Pixels]) -> None:
-    """Save in the format of the path's ending. Only a TIFF takes several pages."""
+def write(path: Path, pages: Iterable[Pixels], layout: tiff.Layout | None = None) -> None:
+    """Save in the format of the path's ending. Only a TIFF takes several pages, and a layout."""
     with files.atomic_write(path) as partial:
         if path.suffix.lower() in TIFF_SUFFIXES:
-            _write_tiff(partial, pages)
+            tiff.write(partial, pages, layout)
             return
         (pixels,) = pages
         if path.suffix.lower() == ".png":
@@ -124,8 +158,8 @@ def _survey(path: Path) -> ImageInfo:
                 image.load()
                 return ImageInfo(width, height, image.mode != "L", "uint8", 0, 1, files.digest(path))
     shapes = set()
-    for page in range(pages):
-        pixels, _ = split_alpha(read(path, page))
+    for page in read_pages(path):
+        pixels, _ = split_alpha(page)
         shapes.add(pixels.shape)
         if pixels.dtype != np.uint8:
             brightest = max(brightest, float(pixels.max()))
@@ -153,7 +187,7 @@ def _too_large(path: Path) -> UserError:
 
 @contextlib.contextmanager
 def _open(path: Path) -> Iterator[Any]:
-    with Image.open(path, formats=("JPEG", "PNG", "BMP", "WEBP", "TIFF")) as image:
+    with Image.open(path, formats=FORMATS) as image:
         if image.width * image.height > MAX_PIXELS:
             raise _too_large(path)
         yield image
@@ -161,6 +195,13 @@ def _open(path: Path) -> Iterator[Any]:
 
 def _from_pillow(image: Image.Image) -> Pixels:
     ImageOps.exif_transpose(image, in_place=True)
+    if image.mode == "F":
+        return np.atleast_3d(np.asarray(image))
+    if image.mode.startswith("I"):  # Converting these to "L" or "RGB" would clip them at 255.
+        values = np.atleast_3d(np.asarray(image))
+        if values.min() < 0 or values.max() > np.iinfo(np.uint16).max:
+            raise ValueError("its pixels don't fit in 16 bits")
+        return values.astype(np.uint16)
     alpha = "A" if image.has_transparency_data else ""
     mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + alpha
     pixels = np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
@@ -169,34 +210,38 @@ def _from_pillow(image: Image.Image) -> Pixels:
     return pixels
 
 
-def _full_pages(tiff: Any) -> list[Any]:
-    """Without the thumbnails that some programs add."""
-    return [page for page in tiff.pages if not page.keyframe.is_reduced]
+def _is_animated(image: Any) -> bool:
+    return image.format in ANIMATED_FORMATS and image.is_animated
 
 
-def _read_tiff(path: Path, number: int | None) -> Pixels:
-    import tifffile
+def _read_still(path: Path) -> Pixels:
+    """Pillow would drop the low byte of 16-bit colour, so other decoders take that."""
+    with _open(path) as image:
+        if _is_animated(image):
+            raise UserError(f"{path} is an animation, where one image is needed. Save it as a video, or as frames.")
+        if image.format == "PNG" and "16" in str(image.tile[0].args):
+            import imagecodecs
 
-    with tifffile.TiffFile(path) as tiff:
-        pages = _full_pages(tiff)
-        if number is None and len(pages) > 1:
-            raise UserError(f"{path} is a stack of {len(pages)} pages, where one image is needed. Split it.")
-        page = pages[number or 0].aspage()
-        if page.imagewidth * page.imagelength * max(1, page.samplesperpixel / 4) > MAX_PIXELS:
-            raise _too_large(path)
-        if page.bitspersample <= 8:  # Pillow knows palettes, CMYK and YCbCr.
-            with _open(path) as image:
-                image.seek(page.index)
-                return _from_pillow(image)
-        if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
-            raise ValueError("a deep TIFF must be RGB, or grey with black at zero")
-        pixels = page.asarray()
-        if page.dtype != np.uint16 and pixels.dtype.kind != "f":
-            raise ValueError(f"its pixels are {page.dtype}, not uint8, uint16 or floating point")
-        if not np.isfinite(pixels).all():
-            raise ValueError("some of its pixels are NaN or infinite")
-        pixels = np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels
-        return _upright(pixels, page.tags.valueof("Orientation", 1))
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+            return _upright(imagecodecs.png_decode(path.read_bytes()), orientation)
+        if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name != "raw":
+            import av
+
+            (frame,) = av.CodecContext.create("ppm", "r").decode(av.Packet(path.read_bytes()))
+            return frame.to_ndarray()
+        return _from_pillow(image)
+
+
+def _read_tiff_page(path: Path, page: Any) -> Pixels:
+    if page.imagewidth * page.imagelength * max(1, page.samplesperpixel / 4) > MAX_PIXELS:
+        raise _too_large(path)
+    if tiff.is_plain(page):
+        return _upright(tiff.plain_pixels(page), page.tags.valueof("Orientation", 1))
+    if page.bitspersample > 8:
+        raise ValueError("a deep TIFF must be RGB, or grey with black at zero")
+    with _open(path) as image:  # Pillow knows palettes, CMYK and YCbCr.
+        image.seek(page.index)
+        return _from_pillow(image)
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> Pixels:
@@ -204,18 +249,3 @@ def _upright(pixels: np.ndarray, orientation: int) -> Pixels:
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
-
-
-def _write_tiff(path: Path, pages: Iterable[Pixels]) -> None:
-    import tifffile
-
-    with tifffile.TiffWriter(path) as tiff:
-        for pixels in pages:
-            channels = pixels.shape[2]
-            tiff.write(
-                pixels[..., 0] if channels == 1 else pixels,
-                photometric="rgb" if channels > 2 else "minisblack",
-                extrasamples=["unassalpha"] if channels in (2, 4) else None,
-                compression="zlib",
-                metadata=None,
-            )

@@ -1,15 +1,13 @@
-"""What `--input` names, and a name in `--output` for each file that replaces no input and no other output."""
+"""What `--input` names, and a name of its own in `--output` for each file."""
 
 import dataclasses
-import json
+import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from laser_jax.media import files, images, video
-from laser_jax.messages import UserError, progress
-
-RECORD = ".laser_jax_outputs.json"  # Names the files in an output folder that a later command may replace.
+from laser_jax.messages import UserError, progress, say, some
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,9 +15,9 @@ class Source:
     path: Path
     name: Path  # From the folder that was given, so that subfolders are kept.
 
-    @property
+    @functools.cached_property
     def is_video(self) -> bool:
-        return self.path.suffix.lower() not in images.SUFFIXES
+        return self.path.suffix.lower() not in images.SUFFIXES or images.is_moving_picture(self.path)
 
 
 def find(path: Path, skip: Path | None = None) -> list[Source]:
@@ -28,12 +26,18 @@ def find(path: Path, skip: Path | None = None) -> list[Source]:
         return [Source(path, Path(path.name))]
     if not path.is_dir():
         raise UserError(f"{path}: no such file or folder.")
-    found = files.listing(path, images.SUFFIXES | video.SUFFIXES, deep=True)
+    found = files.listing(path, None, deep=True)
     if skip and path.resolve() in skip.resolve().parents:
         found = [file for file in found if not file.resolve().is_relative_to(skip.resolve())]
-    if not found:
+    known = images.SUFFIXES | video.SUFFIXES
+    sources = [Source(file, file.relative_to(path)) for file in found if file.suffix.lower() in known]
+    others = Counter(file.suffix.lower() or "with no ending" for file in found if file.suffix.lower() not in known)
+    if others:
+        kinds = some([f"{count} {suffix}" for suffix, count in others.most_common()], most=6)
+        say(f"Left out {others.total()} of the {len(found)} files in {path}, as neither image nor video: {kinds}.")
+    if not sources:
         raise UserError(f"{path} holds no images or videos.")
-    return [Source(file, file.relative_to(path)) for file in found]
+    return sources
 
 
 def output_paths(sources: Sequence[Source], output: Path, suffix: Callable[[Source], str]) -> list[Path]:
@@ -50,22 +54,6 @@ def output_paths(sources: Sequence[Source], output: Path, suffix: Callable[[Sour
             taken.add(str(name).casefold())
         paths.append(output / name)
     return paths
-
-
-def claim(paths: Sequence[Path], sources: Sequence[Source], output: Path) -> None:
-    """Refuse to write among the inputs, or over any file that is not an earlier output."""
-    given = {source.path.resolve() for source in sources}
-    folders = {path.parent for path in given}
-    ours = set(files.read_json(output / RECORD)) if (output / RECORD).is_file() else set()
-    names = [path.relative_to(output).as_posix() for path in paths]
-    for path, name in zip(paths, names, strict=True):
-        if path.resolve() in given or (path.resolve().parent in folders and (len(given) > 1 or path.exists())):
-            raise UserError(f"--output={output} would write {path.name} among the inputs. Choose another folder.")
-        if path.exists() and name not in ours:
-            raise UserError(
-                f"--output={output} would replace {path}, which is no earlier output. Choose another folder."
-            )
-    files.write_text(output / RECORD, json.dumps(sorted(ours.union(names))))
 
 
 def work_through(sources: Sequence[Source], paths: Sequence[Path], work: Callable[[Source, Path], None]) -> list[str]:

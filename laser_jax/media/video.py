@@ -11,11 +11,19 @@ import av
 import numpy as np
 
 from laser_jax import runtime
-from laser_jax.media import files, images
+from laser_jax.media import files, images, levels
 from laser_jax.media.images import Rgb
+from laser_jax.media.levels import Levels
 from laser_jax.messages import UserError, progress, say
 
-SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".wmv", ".flv", ".h264", ".dav"}
+SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".avi", ".divx", ".mkv", ".webm", ".ogv", ".flv"),
+    *(".wmv", ".asf", ".rm", ".rmvb", ".mxf", ".nut", ".dv", ".y4m", ".ivf", ".dav", ".cine", ".ser"),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".m2t"),
+    *(".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".h266", ".vvc", ".obu", ".m1v", ".m2v", ".mjpeg", ".mjpg"),
+}
+ASSUMED_RATE = 25  # Frames a second, where a file states none. FFmpeg assumes the same.
+LONGEST_GAP_S = 600  # In a format whose clock may restart, a longer step is a restart and not a pause.
 TICK = Fraction(1, 90_000)
 
 
@@ -26,44 +34,68 @@ class VideoFrame:
     number: int
     time_s: float
     decoded: av.VideoFrame
+    levels: Levels | None = None  # Those of the whole video, if it stores a camera's values in 16 bits.
 
     def pixels(self) -> Rgb:
-        rgb = self.decoded.to_ndarray(format="rgb24")
+        if self.levels:
+            rgb = images.to_rgb(_deep_pixels(self.decoded), self.levels)
+        else:
+            rgb = self.decoded.to_ndarray(format="rgb24")
         return np.rot90(rgb, round(self.decoded.rotation / 90))
+
+
+class Clock:
+    """Turns a file's timestamps into seconds from its first frame, which never go back."""
+
+    def __init__(self, container: av.container.InputContainer, stream: av.VideoStream) -> None:
+        traits = av.format.Flags(container.format.flags)
+        self.may_restart = av.format.Flags.ts_discont in traits
+        self.is_raw = av.format.Flags.no_timestamps in traits
+        # A raw stream's average rate is only FFmpeg's guess. The true one, if any, is in the codec's headers.
+        self.stated_rate = stream.codec_context.framerate if self.is_raw else stream.average_rate or stream.guessed_rate
+        self.period_s = float(1 / (self.stated_rate or ASSUMED_RATE))
+        self.time_s = -self.period_s
+        self.origin_s: float | None = None
+        self.restarts = 0
+        self._tick_s = stream.time_base or TICK
+        self._is_avi = container.format.name == "avi"
+
+    def advance(self, frame: av.VideoFrame) -> float:
+        # AVI stores no presentation times. Those that FFmpeg makes up are out of order where there are B-frames.
+        stamp = frame.dts if self._is_avi else frame.pts
+        expected_s = self.time_s + self.period_s
+        if stamp is None or self.is_raw:
+            self.time_s = expected_s
+            return self.time_s
+        stamp_s = float(stamp * self._tick_s)
+        if self.origin_s is None:
+            self.origin_s = stamp_s - expected_s
+        elif self.may_restart and not 0 <= stamp_s - self.origin_s - self.time_s <= LONGEST_GAP_S:
+            self.origin_s = stamp_s - expected_s
+            self.restarts += 1
+        self.time_s = max(self.time_s, stamp_s - self.origin_s)
+        return self.time_s
 
 
 def read(path: Path) -> Iterator[VideoFrame]:
     """Frames numbered from 0 and timed from the first. A damaged recording gives those that decode, and says so."""
-    if not path.is_file():
-        raise UserError(f"{path}: no such video.")
-    try:
-        container = av.open(str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="replace")
-    except av.FFmpegError as error:
-        raise UserError(
-            f"{path} can't be opened as a video ({error.strerror}). "
-            "If it is an MP4 that was cut off, its index is lost: record to MKV or TS, which survive that."
-        ) from None
-    with container:
+    with _open(path) as container:
         stream = video_stream(container, str(path))
-        period = float(1 / (stream.average_rate or stream.guessed_rate or 25))
-        count, time_s = 0, -period
-        origin: float | None = None
+        clock = Clock(container, stream)
+        if not clock.stated_rate:
+            say(f"{path} states no frame rate, so its times assume {ASSUMED_RATE} frames a second.")
+        common_levels = _measure_levels(path) if _holds_16_bit_samples(stream) else None
+        count = 0
         faults: list[str] = []
         for decoded in _decode(container, stream, faults):
-            if decoded.pts is None:  # A raw stream has no clock but its frame rate.
-                time_s += period
-            else:
-                origin = decoded.time if origin is None else origin
-                time_s = decoded.time - origin
-            yield VideoFrame(count, time_s, decoded)
+            yield VideoFrame(count, clock.advance(decoded), decoded, common_levels)
             count += 1
         if not count:
             raise UserError(f"{path}: no frame of this video decodes.")
-        claimed_s = float((stream.duration or 0) * (stream.time_base or 0))
-        if len(container.streams) == 1:
-            claimed_s = max(claimed_s, stream.frames * period, (container.duration or 0) / av.time_base - (origin or 0))
-        if faults or (count != stream.frames and claimed_s > time_s + max(0.25, 3 * period)):
-            say(f"{path} is cut off or damaged. Kept the {count} frames that decode, up to {time_s:.2f} s.")
+        if clock.restarts:
+            say(f"The clock of {path} restarts, in {clock.restarts} of its frames. Times run on across each restart.")
+        if faults or (count != stream.frames and _ends_early(container, stream, clock)):
+            say(f"{path} is cut off or damaged. Kept the {count} frames that decode, up to {clock.time_s:.2f} s.")
 
 
 def read_ahead(path: Path) -> Iterator[tuple[VideoFrame, Rgb]]:
@@ -89,7 +121,7 @@ def video_stream(container: av.container.InputContainer, name: str) -> av.VideoS
 
 def extract(path: Path, numbers: Collection[int]) -> dict[int, Path]:
     """Cache these frames as images, since training reads them in any order. Numbers past the end are left out."""
-    folder = runtime.cache_folder() / "frames" / files.digest(path)
+    folder = runtime.cache_folder() / "stills" / files.digest(path)
     stills = {number: folder / f"{number}.png" for number in numbers}
     missing = {number for number, still in stills.items() if not still.exists()}
     if missing:
@@ -129,6 +161,47 @@ def writer(path: Path) -> Iterator[Callable[[Rgb, float], None]]:
 
         yield add
         out.mux(stream.encode())
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    if not path.is_file():
+        raise UserError(f"{path}: no such video.")
+    try:
+        return av.open(str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="replace")
+    except av.FFmpegError as error:
+        raise UserError(
+            f"{path} can't be opened as a video ({error.strerror}). "
+            "If it is an MP4 that was cut off, its index is lost: record to MKV or TS, which survive that."
+        ) from None
+
+
+def _ends_early(container: av.container.InputContainer, stream: av.VideoStream, clock: Clock) -> bool:
+    """Whether the header promises more than was decoded. A stream format has no header, so its length is a guess."""
+    if clock.may_restart or clock.is_raw:
+        return False
+    claimed_s = float((stream.duration or 0) * (stream.time_base or 0))
+    if len(container.streams) == 1:
+        container_s = (container.duration or 0) / av.time_base - (clock.origin_s or 0)
+        claimed_s = max(claimed_s, stream.frames * clock.period_s, container_s)
+    slack_s = max(0.25, 3 * clock.period_s)  # Headers round the length, and may count the frames that a decoder holds.
+    return claimed_s > clock.time_s + slack_s
+
+
+def _holds_16_bit_samples(stream: av.VideoStream) -> bool:
+    """Grey and RGB formats take a camera's values as they are. A YUV format states its true depth."""
+    layout = stream.format
+    return layout is not None and layout.components[0].bits == 16 and (layout.is_rgb or len(layout.components) == 1)
+
+
+def _deep_pixels(frame: av.VideoFrame) -> np.ndarray:
+    return frame.to_ndarray(format="rgb48le" if frame.format.is_rgb else "gray16le")
+
+
+def _measure_levels(path: Path) -> Levels:
+    """This takes a pass of its own, since the first frames may be dark."""
+    with _open(path) as container:
+        frames = _decode(container, container.streams.video[0], faults=[])
+        return levels.measure(map(_deep_pixels, progress(frames, f"Measuring {path.name}")))
 
 
 def _decode(

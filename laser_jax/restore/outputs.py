@@ -3,28 +3,44 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from laser_jax.media import images, inputs, video
+from laser_jax.media import images, inputs, outputs, tiff, video
 from laser_jax.media.inputs import Source
 from laser_jax.messages import progress
 from laser_jax.restore.predictor import Restorer
 
+FLOAT_SUFFIXES = {".pfm", ".fit", ".fits"}  # These may hold floating-point pixels, which a PNG can't.
 
-def write_all(restorer: Restorer, sources: Sequence[Source], output: Path) -> list[str]:
+
+def write_all(restorer: Restorer, sources: Sequence[Source], folder: outputs.Folder) -> list[str]:
     """Restore each file, and return the faults of those that failed."""
-
-    def suffix(source: Source) -> str:
-        is_tiff = source.path.suffix.lower() in images.TIFF_SUFFIXES
-        return ".mp4" if source.is_video else source.path.suffix if is_tiff else ".png"
 
     def write(source: Source, path: Path) -> None:
         if source.is_video:
-            with video.writer(path) as add:
-                for frame in progress(video.read(source.path), source.path.name):
-                    add(images.to_rgb(restorer(frame.pixels())), frame.time_s)
+            _write_video(restorer, source.path, path)
         else:
-            pages = range(images.count_pages(source.path))
-            images.write(path, (restorer(images.read(source.path, page)) for page in pages))
+            _write_image(restorer, source.path, path)
 
-    paths = inputs.output_paths(sources, output, suffix)
-    inputs.claim(paths, sources, output)
+    paths = inputs.output_paths(sources, folder.path, _suffix)
+    folder.claim(paths)
     return inputs.work_through(sources, paths, write)
+
+
+def _suffix(source: Source) -> str:
+    if source.is_video:
+        return ".mp4"
+    if source.path.suffix.lower() in images.TIFF_SUFFIXES:
+        return source.path.suffix
+    return ".tif" if source.path.suffix.lower() in FLOAT_SUFFIXES else ".png"
+
+
+def _write_video(restorer: Restorer, source: Path, path: Path) -> None:
+    with video.writer(path) as add:
+        for frame in progress(video.read(source), source.name):
+            add(images.to_rgb(restorer(frame.pixels())), frame.time_s)
+
+
+def _write_image(restorer: Restorer, source: Path, path: Path) -> None:
+    levels = images.stack_levels(source)
+    is_tiff = source.suffix.lower() in images.TIFF_SUFFIXES
+    layout = tiff.read_layout(source, restorer.preparation.scale) if is_tiff else None
+    images.write(path, (restorer(page, levels) for page in images.read_pages(source)), layout)

@@ -1,5 +1,6 @@
 """A trained restorer as a function from an image to an image, of any size, worked in tiles."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Mapping
@@ -10,9 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
+from scipy import ndimage
 
-from laser_jax.media import images
+from laser_jax.media import images, levels
 from laser_jax.media.images import Pixels
+from laser_jax.media.levels import Levels
 from laser_jax.messages import UserError
 from laser_jax.restore import colour, models, resizing
 from laser_jax.restore.chains import Chain
@@ -43,13 +46,26 @@ class Restorer:
         self._tiles = reach is not None
         self._margin = self._on_grid(FOREIGN_GRID if reach is None else reach)
 
-    def __call__(self, image: np.ndarray) -> np.ndarray:
+    def __call__(self, image: np.ndarray, known_levels: Levels | None = None) -> np.ndarray:
+        """`known_levels` keeps 16-bit frames of one series at one level, where the model has no white of its own."""
         pixels, scale = images.with_channels(image), self.preparation.scale
         if pixels.nbytes * scale**2 > MAX_OUTPUT_BYTES:
             raise UserError(f"The result would be over the limit of {MAX_OUTPUT_BYTES >> 30} GB. Cut the image up.")
-        self.preparation.check_range(images.split_alpha(pixels)[0].max(), pixels.dtype, "The image")
-        restored = self.restore(pixels, self.preparation.peak_of(pixels.dtype), scale)
+        pixels = _with_hidden_colour_filled(pixels)
+        if levels.is_16_bit(pixels.dtype):
+            restored = self._restore_16_bits(pixels, known_levels or levels.measure([images.split_alpha(pixels)[0]]))
+        else:
+            self.preparation.check_range(images.split_alpha(pixels)[0].max(), pixels.dtype, "The image")
+            restored = self.restore(pixels, self.preparation.peak_of(pixels.dtype), scale)
         return restored[..., 0] if np.ndim(image) == 2 and restored.shape[2] == 1 else restored
+
+    def for_16_bits(self, peak: float) -> "Restorer":
+        """This model with `peak` as white in 16-bit images, unless it was trained on such and has its own."""
+        if self.preparation.dtype == "uint16":
+            return self
+        restorer = copy.copy(self)
+        restorer.preparation = dataclasses.replace(self.preparation, dtype="uint16", peak=float(peak))
+        return restorer
 
     def restore(self, pixels: Pixels, peak: float, scale: int = 1, tile: int | None = None) -> Pixels:
         """Enlarge and restore a tile at a time, so that only the result is ever held at full size."""
@@ -89,6 +105,17 @@ class Restorer:
             .astype(jnp.uint8)
         }
 
+    def _restore_16_bits(self, pixels: Pixels, found: Levels) -> Pixels:
+        """Signed pixels are raised until black is 0, restored as unsigned ones, and lowered again."""
+        preparation = self.for_16_bits(found.span).preparation
+        is_signed = pixels.dtype == np.int16
+        unsigned = (pixels.astype(np.int32) - found.black).astype(np.uint16) if is_signed else pixels
+        preparation.check_range(images.split_alpha(unsigned)[0].max(), unsigned.dtype, "The image")
+        restored = self.restore(unsigned, preparation.peak, preparation.scale)
+        if is_signed:
+            return (restored.astype(np.int32) + found.black).clip(max=np.iinfo(np.int16).max).astype(np.int16)
+        return restored
+
     def _span(self, start: int, core: int, size: int) -> Int[np.ndarray, " n"]:
         return resizing.mirrored(np.arange(start - self._margin, start + core + self._margin), size)
 
@@ -116,6 +143,15 @@ def centred_size(net: nn.Module, variables: Variables, side: int, inputs: int) -
     """The side of the net's output for a square input. An unpadded net gives only its centre."""
     patch = jax.ShapeDtypeStruct((1, side, side, inputs), jnp.float32)
     return jax.eval_shape(lambda x: net.apply(variables, x, **modules.mode(net, False)), patch).shape[1]
+
+
+def _with_hidden_colour_filled(pixels: Pixels) -> Pixels:
+    """Give each transparent pixel the colour of the nearest visible one. Its own is arbitrary, and would bleed."""
+    colours, alpha = images.split_alpha(pixels)
+    if alpha is None or alpha.all() or not alpha.any():
+        return pixels
+    rows, columns = ndimage.distance_transform_cdt(alpha[..., 0] == 0, return_distances=False, return_indices=True)
+    return np.concatenate([colours[rows, columns], alpha], axis=2)
 
 
 def _restore_patch(

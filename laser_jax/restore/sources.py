@@ -101,7 +101,9 @@ def _listing(folder: Path) -> list[Path]:
 
 
 def _pages(paths: list[Path]) -> list[Page]:
-    surveys = zip(paths, images.survey(paths), strict=True)
+    surveys = list(zip(paths, images.survey(paths), strict=True))
+    if signed := [path for path, survey in surveys if survey.dtype == "int16"]:
+        raise UserError(f"{signed[0]} is int16, which only `predict` takes. Add an offset, and save it as uint16.")
     return [Page(path, number, survey) for path, survey in surveys for number in range(survey.pages)]
 
 

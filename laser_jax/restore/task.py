@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from laser_jax.media import files
+from laser_jax.media import files, levels
 from laser_jax.messages import UserError, choose, say, some
 from laser_jax.restore import hdf5, pairs, patches, pictures, scores, sources
 from laser_jax.restore.chains import Chain, Images
@@ -141,6 +141,9 @@ class RestorationTask:
 
 
 def evaluate(restorer: Restorer, items: list[Item]) -> Evaluation:
+    pages = [page for item in items if isinstance(item, Picture) for page in (item.label, item.input) if page]
+    if pages and all(page.survey.dtype == "uint16" for page in pages):
+        restorer = restorer.for_16_bits(levels.holding(0, max(page.survey.brightest for page in pages)).white)
     found = scores.score(restorer, items)
     return Evaluation(found, lambda: pictures.report_sections(restorer, items, found))
 

@@ -18,7 +18,7 @@ from laser_jax.training.task import Variables
 def build(known: Mapping[str, type[nn.Module]], settings: Mapping[str, Any], **offered: Any) -> nn.Module:
     """Make the module `settings["name"]`, from those of the settings and offers that it has fields for."""
     name = settings["name"]
-    kind = _import(name) if ":" in name else choose(known, name, "model.name")
+    kind = _import(name) if is_import_path(name) else choose(known, name, "model.name")
     # A researcher's model may start from a config that holds another model's keys.
     if name in known and (stray := settings.keys() - offered.keys() - {"name"}.union(*map(_fields, known.values()))):
         raise UserError(f"The model {name} has no setting {min(stray)}. It has: {', '.join(sorted(_fields(kind)))}.")
@@ -29,6 +29,19 @@ def build(known: Mapping[str, type[nn.Module]], settings: Mapping[str, Any], **o
         raise UserError(
             f"{name} can't be built ({error}). Give each field a default, or a key in config.model."
         ) from None
+
+
+def is_import_path(name: str) -> bool:
+    return ":" in name
+
+
+def refuse_code(name: str, model: object) -> None:
+    """Importing a module runs it, so a saved model may name one only with the user's consent."""
+    if is_import_path(name):
+        raise UserError(
+            f"{model} needs the Python code {name!r}, and loading it would run that code. "
+            "If you trust both, add --trust_code (in Python, trust_code=True)."
+        )
 
 
 def mode(module: nn.Module, train: bool) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from laser_jax.media import files
 from laser_jax.messages import UserError
 
 FORMAT_VERSION = 1
+WRITTEN_FILES = ("config.json", "metrics.jsonl", "scores.json", "report.html")  # Besides run.json.
 
 
 class RunFolder:
@@ -34,6 +35,15 @@ class RunFolder:
 
     def exists(self) -> bool:
         return (self.path / "run.json").exists()
+
+    def refuse_foreign_files(self) -> None:
+        """A folder that is no run yet may hold someone's own files under the names that a run writes."""
+        taken = [name for name in WRITTEN_FILES if (self.path / name).exists()]
+        if taken and not self.exists():
+            raise UserError(
+                f"{self.name} is no run's folder, and training would replace its {' and '.join(taken)}. "
+                "Choose another --workdir, or add --overwrite."
+            )
 
     def read(self, name: str) -> Any:
         try:
@@ -80,8 +90,8 @@ class RunFolder:
         """Write `config.json` and `run.json`. A resumed run goes on lacking the keys that it predates."""
         if resumed:
             config = _without_keys(config, self._implied_values().keys() - defaults.LOCATIONS)
-        self.write_json("config.json", config)
         self.write_json("run.json", {"format_version": FORMAT_VERSION, "card": card, "data": data})
+        self.write_json("config.json", config)
 
     def forget_results(self) -> None:
         """Scores describe the last step, so they go when a run moves on."""

@@ -40,8 +40,10 @@ def test_a_changed_label_is_refused_on_resuming(cli, beam_run, beams):
 def test_a_researchers_model_trains_and_predicts_in_a_fresh_process(cli, spawn, hasty_children, beams):
     flags = made.beam_flags(beams, model__name="tests.own_models:Normed", data__window=64, num_steps=20)
     cli(*flags, "--workdir=run")
-    made.finished(spawn("predict", "--model=run", f"--input={beams}/val/1.png", "--output=out", "--threshold=0"))
-    detector = laser_jax.load("run", threshold=0)
+    made.finished(
+        spawn("predict", "--model=run", f"--input={beams}/val/1.png", "--output=out", "--threshold=0", "--trust_code")
+    )
+    detector = laser_jax.load("run", threshold=0, trust_code=True)
     assert np.abs(detector.saved.variables["batch_stats"]["backbone"]["BatchNorm_0"]["mean"]).max() > 0.01
     (row,) = made.rows(Path("out/predictions.csv"))
     expected = detector(np.asarray(Image.open(beams / "val/1.png"))).points

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 
 from laser_jax import UserError
-from laser_jax.media import files, images, inputs
+from laser_jax.media import files, images, inputs, video
 from tests import made
 
 UPRIGHT = made.texture((13, 9))
@@ -126,3 +126,43 @@ def test_no_two_outputs_share_a_name():
     paths = inputs.output_paths(inputs.find(Path("in")), Path("out"), lambda source: ".png")
     assert len({str(path).casefold() for path in paths}) == len(names)
     assert {Path("out/b.png"), Path("out/x/a.png")} <= set(paths)
+
+
+@pytest.mark.parametrize("suffix", [".ppm", ".gif", ".avif", ".tga", ".jp2", ".pcx", ".qoi", ".sgi"])
+def test_what_pillow_reads_is_found_and_read(suffix):
+    path = made.save(Path("in", f"a{suffix}"), UPRIGHT)
+    (source,) = inputs.find(Path("in"))
+    assert not source.is_video
+    np.testing.assert_array_equal(images.read(path), Image.open(path).convert("RGB"))
+
+
+@pytest.mark.parametrize(("name", "magic", "channels"), [("a.pgm", b"P5", 1), ("a.ppm", b"P6", 3)])
+def test_16_bit_netpbm_keeps_its_depth(name, magic, channels):
+    Path(name).write_bytes(magic + b" 13 9 65535\n" + DEEP[..., :channels].astype(">u2").tobytes())
+    np.testing.assert_array_equal(images.read(Path(name)), DEEP[..., :channels])
+
+
+def test_files_that_are_left_out_are_counted(capsys):
+    for name in ("a.pgm", "b.h265", "c.MTS", "d.cr2", "e.cr2", "notes", "f.eps", ".hidden"):
+        made.write(Path("in", name), "")
+    assert [source.is_video for source in inputs.find(Path("in"))] == [False, True, True]
+    said = capsys.readouterr().err
+    assert "Left out 4 of the 7 files" in said and "2 .cr2" in said
+
+
+def test_an_animation_is_never_taken_for_its_first_frame():
+    for name in ("a.gif", "a.webp"):
+        made.save(Path(name), UPRIGHT, save_all=True, append_images=[Image.fromarray(255 - UPRIGHT)], duration=200)
+    assert inputs.find(Path("a.gif"))[0].is_video
+    assert [frame.time_s for frame in video.read(Path("a.gif"))] == [0, 0.2]
+    with pytest.raises(UserError, match="is an animation"):
+        images.read(Path("a.webp"))
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+def test_a_cameras_bits_in_16_read_as_8_bits_would_at_one_level(bits):
+    dark_and_bright = np.stack([UPRIGHT // 20, UPRIGHT])
+    stored = np.uint16((dark_and_bright * ((2**bits - 1) / 255)).round())
+    np.testing.assert_array_equal(images.to_rgb(stored[1]), UPRIGHT)
+    tifffile.imwrite("stack.tif", stored, photometric="rgb")
+    np.testing.assert_array_equal(list(images.read_rgb_pages(Path("stack.tif"))), dark_and_bright)

@@ -63,3 +63,56 @@ def test_a_recording_cut_off_keeps_what_decodes_and_says_so(name, codec, layout,
 def test_what_is_no_video_is_refused():
     with pytest.raises(UserError, match="can't be opened as a video"):
         list(video.read(made.write(Path("a.mp4"), "hello")))
+
+
+def record(name, codec="libx264", start_s=0, count=12):
+    """Ten frames a second, with B-frames."""
+    with av.open(name, "w") as file:
+        stream = file.add_stream(codec, rate=10, options={"bf": "2", "x265-params": "log-level=none"})
+        stream.width = stream.height = 64
+        for number in range(count):
+            frame = av.VideoFrame.from_ndarray(np.full((64, 64, 3), 3 * number, np.uint8), format="rgb24")
+            frame.pts = 10 * start_s + number
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return Path(name)
+
+
+WRAP_S = 2**33 // 90_000  # Where the 33 bits of a transport stream's clock run out.
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "start_s"),
+    [
+        ("a.avi", "libx264", 0),
+        ("a.avi", "mpeg4", 0),
+        ("a.h264", "libx264", 0),
+        ("a.h265", "libx265", 0),
+        ("a.mts", "libx264", 0),
+        ("a.ts", "libx264", WRAP_S),
+    ],
+)
+def test_times_are_true_with_b_frames_in_raw_streams_and_across_a_wrap(name, codec, start_s, capsys):
+    assert [frame.time_s for frame in video.read(record(name, codec, start_s))] == pytest.approx(np.arange(12) / 10)
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("starts_s", "pause_s"), [((500, 0), 0), ((0, 0), 0), ((0, 50_000), 0), ((10, 40), 28.8)])
+def test_time_runs_on_where_a_clock_restarts_and_keeps_a_pause(starts_s, pause_s, capsys):
+    Path("joined.ts").write_bytes(b"".join(record("part.ts", start_s=start).read_bytes() for start in starts_s))
+    times = [frame.time_s for frame in video.read(Path("joined.ts"))]
+    assert times == pytest.approx(np.arange(24) / 10 + np.repeat([0, pause_s], 12))
+    assert ("restarts" in capsys.readouterr().err) == (pause_s == 0)
+
+
+@pytest.mark.parametrize("layout", ["gray16le", "gray12le"])
+def test_12_bits_keep_one_level_through_a_video(layout):
+    dark_then_bright = [FRAMES[0][..., 0] // 8, FRAMES[0][..., 0]]
+    with av.open("a.mkv", "w") as file:
+        stream = file.add_stream("ffv1", rate=10, width=65, height=49, pix_fmt=layout)
+        for grey in dark_then_bright:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(np.uint16(grey * (4095 / 255)), format=layout)))
+        file.mux(stream.encode())
+    np.testing.assert_allclose(
+        [frame.pixels()[..., 1] for frame in video.read(Path("a.mkv"))], dark_then_bright, atol=1
+    )

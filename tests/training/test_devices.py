@@ -34,7 +34,7 @@ def test_any_number_of_devices_gives_the_same_weights(cli, spawn, hasty_children
     cli(*flags, "--workdir=one")
     for process in others:
         made.finished(process)
-    variables = {name: laser_jax.load(name).saved.variables for name in ("one", "four", "two")}
+    variables = {name: laser_jax.load(name, trust_code=True).saved.variables for name in ("one", "four", "two")}
     scores = {name: json.loads(Path(name, "scores.json").read_text()) for name in variables}
     for name in ("four", "two"):
         for collection in variables[name].keys() - {"calibration", "constants"}:
@@ -81,5 +81,6 @@ def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss(beams, pairs, t
         losses.append(
             jax.jit(job.loss)(variables, job.sampler.plan(0).labels | {"pixels": pixels}, jax.random.key(0))[0]
         )
+    losses = [sum(terms.values()) for terms in losses]
     assert losses[1].dtype == np.float32
     assert losses[1] != losses[0] and float(losses[1]) == pytest.approx(float(losses[0]), rel=0.02)
