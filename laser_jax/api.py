@@ -12,7 +12,8 @@ from ml_collections import ConfigDict
 
 from laser_jax import defaults
 from laser_jax.messages import UserError, choose, some
-from laser_jax.training import devices, modules, saved
+from laser_jax.training import devices, evaluating, modules, saved
+from laser_jax.training.membership import EarlierSplit
 from laser_jax.training.runs import RunFolder, flatten
 from laser_jax.training.task import Evaluation, Scores, Task
 
@@ -45,7 +46,7 @@ def train(config: ConfigDict, workdir: Location, *, trust_code: bool = False, ov
     if resumes:
         config = run.continuing(config)
         run.check_same_run(config.to_dict(), data={})  # A changed recipe is refused before the data is read.
-    task = _task(config, None if resumes else _first_weights(config))
+    task = _task(config, None, EarlierSplit(run)) if resumes else _task(config, _first_weights(config))
     with run.locked() if devices.is_lead() else contextlib.nullcontext():
         evaluation = loop.train(task, config, run)
         if devices.is_lead():
@@ -90,43 +91,28 @@ def evaluate(
 ) -> Evaluation:
     """Score a model on labelled data, or on its run's validation set. `options` are those of `load`.
 
-    Of data that is split, `split` picks "val", "train" or "all". Other data is scored whole.
+    Of data that is split, `split` picks "val", "train", "test" or "all". Other data is scored whole.
     """
     predictor: Any = load(model, **options)
-    card, wanted = predictor.saved.card, choose({"val": ("val",), "train": ("train",), "all": ()}, split, "The split")
-    encoding = encoding or card["encoding"]
-    if data is None and not RunFolder(model).exists():
-        raise UserError(f"{model} has no validation set of its own. Give labelled data with --input.")
-    config = RunFolder(model).config() if data is None else None
-    if card["task"] == "detect":
+    encoding = encoding or predictor.saved.card["encoding"]
+    scoring: evaluating.Scoring[Any]
+    if predictor.saved.card["task"] == "detect":
         from laser_jax.detect import task
-        from laser_jax.detect.data import frames
-        from laser_jax.detect.data.formats.label import LabelOptions
 
-        found = (
-            task.read_data(config) if config else frames.read(str(data), LabelOptions(card["target"], encoding), wanted)
-        )
-        train, val = found.usable().train, found.val
-        return task.evaluate(predictor, _of_split(train, val, split) if config else train + val)
-    from laser_jax.restore import sources
-    from laser_jax.restore import task as restoration
+        scoring = task.scoring(predictor, encoding)
+    else:
+        from laser_jax.restore import task as restoration
 
-    if config:
-        return restoration.evaluate(predictor, _of_split(*restoration.read_data(config), split))
-    splits = sources.read(str(data), wanted, options.get("h5_order", "matlab"), encoding)
-    return restoration.evaluate(predictor, [item for items in splits.values() for item in items])
+        scoring = restoration.scoring(predictor, encoding, options.get("h5_order", "matlab"))
+    return evaluating.evaluate(scoring, RunFolder(model), None if data is None else str(data), split)
 
 
-def _of_split(train: list[Any], val: list[Any], split: str) -> list[Any]:
-    return {"train": train, "val": val, "all": train + val}[split]
-
-
-def _task(config: ConfigDict, start: saved.Saved | None) -> Task:
+def _task(config: ConfigDict, start: saved.Saved | None, earlier: EarlierSplit | None = None) -> Task:
     from laser_jax.detect.task import DetectionTask
     from laser_jax.restore.task import RestorationTask
 
     tasks: dict[str, Any] = {"detect": DetectionTask, "restore": RestorationTask}
-    return choose(tasks, config.task, "task")(config, start)
+    return choose(tasks, config.task, "task")(config, start, earlier)
 
 
 def _first_weights(config: ConfigDict) -> saved.Saved | None:

@@ -20,7 +20,7 @@ def run(arguments: Sequence[str]) -> None:
     values = flags.FlagValues()
     parsing.define_model_flags(values)
     flags.DEFINE_string("input", None, "Labelled data. Unset: the run's validation set.", flag_values=values)
-    flags.DEFINE_string("split", "val", "Which part of split data to score: val, train or all.", flag_values=values)
+    flags.DEFINE_string("split", "val", "The part of split data: val, train, test or all.", flag_values=values)
     flags.DEFINE_string("encoding", None, "Of the label files. Unset: the model's data.encoding.", flag_values=values)
     flags.DEFINE_string("output", None, "The folder for report.html. Unset: under runs/.", flag_values=values)
     parsing.define_overwrite_flag(values)

@@ -1,5 +1,6 @@
 """Detection as a task for the trainer."""
 
+import functools
 from pathlib import Path
 
 import jax
@@ -7,13 +8,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from laser_jax.detect import calibration, candidates, geometry, heatmaps, pictures, scores
-from laser_jax.detect.data import augment, frames, mixing, windows
+from laser_jax.detect.data import augment, copies, frames, mixing, windows
 from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.data.frames import Frame, FrameSet
 from laser_jax.detect.geometry import POINT_COUNTS, Crop
 from laser_jax.detect.predictor import Detector, build_net
 from laser_jax.messages import UserError, choose, say
-from laser_jax.training import devices, modules, saved, splits
+from laser_jax.training import devices, modules, saved
+from laser_jax.training.evaluating import Scoring
+from laser_jax.training.membership import EarlierSplit, Membership
 from laser_jax.training.sampling import spread
 from laser_jax.training.task import Batch, Evaluation, LossTerms, Scores, Variables
 
@@ -23,12 +26,12 @@ MAX_RENDERED = 20_000
 BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`, at least.
 
 
-def read_data(config: ConfigDict) -> FrameSet:
+def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameSet:
     """With backgrounds and no labels, there is nothing to validate on unless `data.eval_path` gives it."""
     data, reading = config.data, LabelOptions(config.target, config.data.encoding)
-    built_in = choose(frames.BUILT_IN, config.target, "target")
+    built_in = reading.target.built_in_data
     if data.path or not data.backgrounds:
-        return frames.for_training(data.path or built_in, data.eval_path, reading)
+        return frames.for_training(data.path or built_in, data.eval_path, reading, earlier)
     if not data.eval_path:
         return FrameSet([], [], {}, [])
     other = frames.read(data.eval_path, reading, ("val",))
@@ -48,7 +51,7 @@ def training_frames(config: ConfigDict, real: list[Frame]) -> tuple[list[Frame],
 
 
 class DetectionTask:
-    def __init__(self, config: ConfigDict, start: saved.Saved | None) -> None:
+    def __init__(self, config: ConfigDict, start: saved.Saved | None, earlier: EarlierSplit | None = None) -> None:
         self._config, self._start = config, start
         self.card = {
             "task": "detect",
@@ -63,7 +66,7 @@ class DetectionTask:
         if config.data.window % heatmaps.BLOCK or config.data.window <= 0:
             raise UserError(f"data.window is {config.data.window}. Make it a multiple of {heatmaps.BLOCK}.")
 
-        data = read_data(config).usable()
+        data = read_data(config, earlier).usable()
         self._val = data.val
         self._real, self._rendered = training_frames(config, data.train)
         train = self._real + self._rendered
@@ -71,7 +74,8 @@ class DetectionTask:
             raise UserError(f"No training frame has a {config.target}{' in data.crop' * bool(config.data.crop)}.")
         if all(frame.points is not None for frame in train):
             say(f"Every training frame has a {config.target}, so presence is not calibrated.")
-        splits.warn_of_copies(*([(frame.name, frame.digest) for frame in split] for split in (data.train, data.val)))
+        find_copies = copies.near_copies if config.data.path else None  # The built-in frames are all different.
+        self.membership = Membership.for_training(data.train, data.val, find_copies, earlier)
         for frame in train + [frame.cropped(self.card["crop"]) for frame in data.val]:
             try:
                 self._net.canvas(frame.width, frame.height)
@@ -132,7 +136,22 @@ class DetectionTask:
         return self.evaluate(variables).scores
 
     def evaluate(self, variables: Variables) -> Evaluation:
-        return evaluate(Detector(saved.Saved(self.card, variables)), self._val)
+        return evaluate(Detector(saved.Saved(self.card, variables)), self._val).noting(self.membership.caveats())
+
+
+def scoring(detector: Detector, encoding: str) -> Scoring[Frame]:
+    options = LabelOptions(detector.saved.card["target"], encoding)
+
+    def read_splits(path: str, wanted: tuple[str, ...]) -> dict[str, list[Frame]]:
+        data = frames.read(path, options, wanted).usable()
+        return {"train": data.train, "val": data.val, "test": data.test}
+
+    def read_run(config: ConfigDict, earlier: EarlierSplit) -> tuple[list[Frame], list[Frame]]:
+        data = read_data(config, earlier).usable()
+        return data.train, data.val
+
+    score = functools.partial(evaluate, detector)
+    return Scoring(read_splits, read_run, copies.near_copies, score, options.target.built_in_data)
 
 
 def evaluate(detector: Detector, labelled: list[Frame]) -> Evaluation:

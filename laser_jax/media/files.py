@@ -59,6 +59,8 @@ def read_json(path: Path, encoding: str = "utf-8") -> Any:
         return json.loads(read_text(path, encoding))
     except json.JSONDecodeError as error:
         raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Save it again.") from None
+    except (RecursionError, ValueError):
+        raise UserError(f"{path} is nested too deeply, or holds too long a number. Save it again.") from None
 
 
 def digest(path: Path) -> str:

@@ -2,11 +2,11 @@
 
 from ml_collections import ConfigDict
 
-from laser_jax.media import likeness
 from laser_jax.messages import some
 from laser_jax.report.sheets import Findings
 from laser_jax.restore import hdf5, pairs, patches, pictures, scores, task
 from laser_jax.restore.sources import Item, Picture
+from laser_jax.training.membership import Membership
 from laser_jax.training.sampling import spread
 
 
@@ -22,18 +22,10 @@ def examine(config: ConfigDict) -> Findings:
             peak = preparation.peak_of(item.label.survey.dtype) if isinstance(item, Picture) else 1
             samples.append((f"{name}: {item.name} (input, label)", pictures.side_by_side(pair, peak)))
     lines.append(f"Channels in: {preparation.inputs}. Out: {preparation.outputs}. Scale: {preparation.scale}.")
-    ours, theirs = ([item for item in items if isinstance(item, Picture)] for items in (val, train))
-    if theirs:
+    if isinstance(train[0], Picture):
         lines.append(f"Pixels are {preparation.dtype}, and white is {preparation.peak:g}.")
-        alike = likeness.near_copies(*([picture.label.read for picture in split] for split in (ours, theirs)))
-        copies = [
-            f"{picture.name} ~ {theirs[twins[0]].name}"
-            for picture, twins in zip(ours, alike, strict=True)
-            if len(twins)
-        ]
-        lines.append(
-            f"Validation images with a near copy in training: {len(copies)}" + f" ({some(copies)})" * bool(copies)
-        )
+        twins = Membership.of(train, val, task.near_copies(train, val))
+        lines.append(f"Validation images with a near copy in training: {twins.describe_copies()}")
     return Findings(lines, samples, [])
 
 

@@ -5,19 +5,17 @@ import io
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from laser_jax.media import files, images
 from laser_jax.media.images import ImageInfo, Pixels
-from laser_jax.media.likeness import thumbnails
 from laser_jax.messages import UserError, some
-from laser_jax.restore import hdf5
+from laser_jax.restore import hdf5, pairing
 from laser_jax.synthetic import catalog
-from laser_jax.training.splits import TRAIN_NAMES, VALIDATION_NAMES
+from laser_jax.training import splits
 
 BUILT_IN = "dusty_pairs"
-PAIRED_FOLDERS = {"train": ("TrainPhotos", "TrainLabels"), "val": ("TestPhotos", "TestLabels")}
+PAIRED_FOLDERS = {"train": ("TrainPhotos", "TrainLabels"), "test": ("TestPhotos", "TestLabels")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,20 +51,20 @@ Item = Picture | hdf5.Block
 def read(path: str, wanted: tuple[str, ...], h5_order: str, encoding: str) -> dict[str, list[Item]]:
     """The wanted splits, or else whatever there is. Data that is not split is all `train`."""
     root = catalog.locate(path, "pairs", _unpack)
-    places = {"train": (root,)} if root.is_file() and len(wanted) < 2 else _splits(root)
-    chosen = [split for split in wanted if split in places] or list(places)
-    return {split: _items(places[split], h5_order, encoding) for split in chosen}
+    places = {"train": (root,)} if root.is_file() and wanted in (("train",), ("val",)) else _splits(root)
+    roles = splits.roles(places, wanted, path)
+    return {role: _items(places[split], h5_order, encoding) for split, role in roles.items()}
 
 
 def _splits(root: Path) -> dict[str, tuple[Path, ...]]:
     if root.is_file():
         beside = files.child(root.parent, f"test{root.suffix}") if root.stem == "train" else None
-        return {"train": (root,)} | ({"val": (beside,)} if beside else {})
+        return {"train": (root,)} | ({"test": (beside,)} if beside else {})
     paired = {split: _both(root, *names) for split, names in PAIRED_FOLDERS.items()}
     if any(paired.values()):
         return {split: folders for split, folders in paired.items() if folders}
     found = {}
-    for split, names in {"train": TRAIN_NAMES, "val": VALIDATION_NAMES}.items():
+    for split, names in {"train": splits.TRAIN_NAMES, **splits.HELD_OUT_NAMES}.items():
         stored = [name + suffix for suffix in (".txt", ".h5") for name in names if files.listing(root, hdf5.SUFFIXES)]
         if place := files.child(root, *names, *stored):
             found[split] = _both(place, "Photos", "Labels") or (place,)
@@ -132,26 +130,10 @@ def _pairs(photo_folder: Path, label_folder: Path) -> list[Picture]:
                 "For super-resolution, give the large images alone, with data.scale."
             )
         pictures.append(Picture(label, photo))
-    if not by_name:
-        _refuse_slipped_order(pictures)
+    pages = [(picture.input or picture.label, picture.label) for picture in pictures]
+    paths = [(photo.path, label.path) for photo, label in pages]
+    pairing.refuse_slips([photo.read for photo, _ in pages], [label.read for _, label in pages], paths, by_name)
     return pictures
-
-
-def _refuse_slipped_order(pictures: list[Picture]) -> None:
-    """One stray file shifts every later pair, and training would not complain."""
-    pages = [page for picture in pictures for page in (picture.input or picture.label, picture.label)]
-    small = thumbnails([page.read for page in pages])
-    edges = np.hstack([np.diff(small, axis=axis).reshape(len(pages), -1) for axis in (1, 2)])
-    sketches = edges / (np.linalg.norm(edges, axis=1, keepdims=True) + 1e-9)
-    for i, sketch in enumerate(sketches[::2]):
-        start = max(0, i - 3)
-        likeness = np.abs(sketches[1::2][start : i + 4] @ sketch)  # A negative of a picture fits it too.
-        own, best = likeness[i - start], likeness.max()
-        if best > 0.6 and own < 0.97 and 1 - best < (1 - own) / 2.5:
-            raise UserError(
-                f"By order, {pages[2 * i].path} pairs with {pictures[i].label.path.name}, but it plainly fits "
-                f"{pictures[start + int(likeness.argmax())].label.path.name} better. Give each pair one name."
-            )
 
 
 def _unpack(examples: catalog.Examples, info: Any, folder: Path) -> None:

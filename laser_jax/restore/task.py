@@ -1,6 +1,7 @@
 """Restoration as a task for the trainer."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import jax
@@ -9,13 +10,15 @@ import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from laser_jax.media import files, levels
+from laser_jax.media import files, levels, likeness
 from laser_jax.messages import UserError, choose, say, some
 from laser_jax.restore import hdf5, pairs, patches, pictures, scores, sources
 from laser_jax.restore.chains import Chain, Images
 from laser_jax.restore.predictor import Restorer, build_net
 from laser_jax.restore.sources import Item, Picture
 from laser_jax.training import devices, modules, saved, splits
+from laser_jax.training.evaluating import Scoring
+from laser_jax.training.membership import EarlierSplit, Membership
 from laser_jax.training.task import Batch, Evaluation, LossTerms, Scores, Variables
 
 LOSSES: dict[str, Callable[[Images], Array]] = {
@@ -27,7 +30,7 @@ MAX_HELD_OUT = 50  # Whole images are slow to score, and this many settle the me
 SAMPLE_PATCHES = 64  # Real patches for a net that fits its first weights to the data.
 
 
-def read_data(config: ConfigDict) -> tuple[list[Item], list[Item]]:
+def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> tuple[list[Item], list[Item]]:
     """Training and validation data, with the latter held out if the user gave none."""
     data, path = config.data, config.data.path or sources.BUILT_IN
     found = sources.read(path, ("train",) if data.eval_path else ("train", "val"), data.h5_order, data.encoding)
@@ -38,7 +41,8 @@ def read_data(config: ConfigDict) -> tuple[list[Item], list[Item]]:
         return train, next(iter(sources.read(data.eval_path, ("val",), data.h5_order, data.encoding).values()))
     if "val" in found or not data.hold_out:
         return train, found.get("val", [])
-    held = splits.hold_out([item.name for item in train])
+    hold_out = earlier.hold_out if earlier else splits.hold_out
+    held = hold_out([item.name for item in train], None)
     held[np.flatnonzero(held)[:-MAX_HELD_OUT]] = False
     train, val = ([item for item, out in zip(train, held, strict=True) if out == side] for side in (False, True))
     say(f"{path} has no validation split, so {len(val)} are held out: {some([item.name for item in val])}")
@@ -46,14 +50,15 @@ def read_data(config: ConfigDict) -> tuple[list[Item], list[Item]]:
 
 
 class RestorationTask:
-    def __init__(self, config: ConfigDict, start: saved.Saved | None) -> None:
+    def __init__(self, config: ConfigDict, start: saved.Saved | None, earlier: EarlierSplit | None = None) -> None:
         self._start = start
         self._measure = choose(LOSSES, config.loss, "loss")
-        train, self._val = read_data(config)
+        train, self._val = read_data(config, earlier)
         self._preparation = preparation = pairs.prepare_for(train, config.data)
         scores.check(preparation, train)
         scores.check(preparation, self._val)
-        splits.warn_of_copies(*([(item.name, item.digest) for item in items] for items in (train, self._val)))
+        find_copies = near_copies if config.data.path else None  # The built-in pairs are all different.
+        self.membership = Membership.for_training(train, self._val, find_copies, earlier)
         self.card = {
             "task": "restore",
             "model": {"block": max(2, preparation.scale)} | config.model.to_dict(),
@@ -115,7 +120,7 @@ class RestorationTask:
         return {"patch_psnr": scores.patch_psnr(restorer, self._grid, lambda pair: pair)[0]}
 
     def evaluate(self, variables: Variables) -> Evaluation:
-        return evaluate(Restorer(saved.Saved(self.card, variables)), self._val)
+        return evaluate(Restorer(saved.Saved(self.card, variables)), self._val).noting(self.membership.caveats())
 
     def _split(self, windows: Array | np.ndarray) -> tuple[Images, Images]:
         both = jnp.asarray(windows, jnp.float32) / self._unit
@@ -138,6 +143,18 @@ class RestorationTask:
                 f"Kernels of {net.kernels} turn a patch of {self.sampler.window} into {size}, and the labels are "
                 f"{self._label_size}. Change the kernels, or the size of the patches."
             )
+
+
+def near_copies(train: list[Item], val: list[Item]) -> dict[str, str]:
+    """The name of each validation image whose label has a near copy in training, with that copy's."""
+    ours, theirs = ([item for item in items if isinstance(item, Picture)] for items in (val, train))
+    twins = likeness.near_copies([picture.label.read for picture in ours], [picture.label.read for picture in theirs])
+    return {ours[row].name: theirs[column].name for row, column in twins.items()}
+
+
+def scoring(restorer: Restorer, encoding: str, h5_order: str) -> Scoring[Item]:
+    read_splits = functools.partial(sources.read, h5_order=h5_order, encoding=encoding)
+    return Scoring(read_splits, read_data, near_copies, functools.partial(evaluate, restorer), sources.BUILT_IN)
 
 
 def evaluate(restorer: Restorer, items: list[Item]) -> Evaluation:

@@ -14,12 +14,14 @@ from PIL import Image
 from laser_jax import runtime
 from laser_jax.messages import UserError, progress, say
 
+SPLITS = {"train": ("train",), "val": ("validation", "val"), "test": ("test",)}  # Our folders, and their TFDS names.
+
 Examples = Iterator[dict[str, Any]]  # Images in them are still encoded.
 Unpack = Callable[[Examples, Any, Path], None]  # Given a split's examples and the set's info, fills a folder.
 
 
 def locate(path: str, kind: str, unpack: Unpack) -> Path:
-    """The file or folder at `path`, or else a folder with the `train` and `val` splits of the TFDS set so named."""
+    """The file or folder at `path`, or else a folder with the splits of the TFDS set so named."""
     if Path(path).expanduser().exists():
         return Path(path).expanduser()
     builder = _builder(path)
@@ -28,7 +30,8 @@ def locate(path: str, kind: str, unpack: Unpack) -> Path:
     with filelock.FileLock(folder.with_name(f".{folder.name}.lock")):
         prepared = Path(builder.data_dir, "dataset_info.json")
         rebuilt = folder.exists() and prepared.exists() and prepared.stat().st_mtime > folder.stat().st_mtime
-        if rebuilt or not folder.exists():
+        incomplete = prepared.exists() and not all((folder / name).exists() for name in _splits(builder))
+        if rebuilt or incomplete or not folder.exists():
             partial = folder.with_name(f".{folder.name}")
             for stale in (partial, folder):
                 shutil.rmtree(stale, ignore_errors=True)
@@ -64,6 +67,12 @@ def _builder(name: str) -> Any:
     raise UserError(f"{name}: no such file or folder, and no TFDS data set of that name. Check the path.")
 
 
+def _splits(builder: Any) -> dict[str, str]:
+    """The set's own name for each of our folders that it has a split for."""
+    found = {name: [split for split in choices if split in builder.info.splits] for name, choices in SPLITS.items()}
+    return {name: splits[0] for name, splits in found.items() if splits}
+
+
 def _unpack(builder: Any, unpack: Unpack, folder: Path) -> None:
     runtime.import_tensorflow()
     import tensorflow_datasets as tfds
@@ -78,10 +87,9 @@ def _unpack(builder: Any, unpack: Unpack, folder: Path) -> None:
             raise UserError(f"TFDS can't prepare {builder.name}: {error}") from None
     features: Mapping[str, Any] = builder.info.features
     encoded = {key: tfds.decode.SkipDecoding() for key in features if isinstance(features[key], tfds.features.Image)}
-    for name, choices in {"train": ("train",), "val": ("validation", "val", "test")}.items():
-        if split := next((choice for choice in choices if choice in builder.info.splits), None):
-            examples = builder.as_dataset(split=split, decoders=encoded).as_numpy_iterator()
-            (folder / name).mkdir(parents=True)
-            unpack(iter(progress(examples, f"Unpacking {split}")), builder.info, folder / name)
+    for name, split in _splits(builder).items():
+        examples = builder.as_dataset(split=split, decoders=encoded).as_numpy_iterator()
+        (folder / name).mkdir(parents=True)
+        unpack(iter(progress(examples, f"Unpacking {split}")), builder.info, folder / name)
     if not folder.exists():
         raise UserError(f"The TFDS set {builder.name} has no train, validation or test split.")

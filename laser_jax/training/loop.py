@@ -87,6 +87,7 @@ def _start(
         if step < config.num_steps:
             run.forget_results()
         run.record(config.to_dict(), task.card, task.data_identity, resumed=step > 0)
+        task.membership.write(run)
     if state is None:
         state = jax.jit(lambda: initial_state(task, optimizer, config.seed), out_shardings=devices.replicated())()
     if devices.is_lead() and step < config.num_steps:

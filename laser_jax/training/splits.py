@@ -1,46 +1,105 @@
-"""Holding out validation data where the user gave none. Neighbours in a video are near copies, so never at random."""
+"""The names of splits, and holding out validation data where the user gave none.
+
+Neighbours in a video are near copies, so nothing is held out at random.
+"""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
 
-from laser_jax.messages import say, some
+from laser_jax.media import files
+from laser_jax.messages import UserError
+
+TRAIN_NAMES = ("train", "training")
+HELD_OUT_NAMES = {"val": ("val", "valid", "validation"), "test": ("test",)}
+# What `eval --split` may be, and the splits that each stands for. None at all stands for every split.
+WANTED = {"val": ("val",), "train": ("train",), "test": ("test",), "all": ()}
 
 SHARE = 0.15
 ENOUGH_CLIPS = 5
-TRAIN_NAMES = ("train", "training")
-VALIDATION_NAMES = ("val", "valid", "validation", "test")
+MAX_CLIPS_SHARE = 2.5 * SHARE  # Whole clips are not held out if they are more than this of the data.
+MIN_MEAN_CLIP_FOR_BLOCKS = 4  # Shorter clips have no block to spare, so they are taken together.
+ITEMS_PER_BLOCK = 100
+MAX_BLOCKS = 3
+HASH_PREFIX = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}[-_]|[0-9a-f]{6,}[-_]", re.IGNORECASE)
+ROBOFLOW_SUFFIX = re.compile(r"_[a-z]+\.rf\.[0-9a-f]+$")
+
+Kinds = Sequence[object] | None  # Of each item, such as whether it has a target. Training must keep some of each.
+HoldOut = Callable[[Sequence[str], Kinds], np.ndarray]
 
 
-def hold_out(names: Sequence[str], kinds: Sequence[object] | None = None) -> np.ndarray:
-    """Mark whole clips if there are enough, or else contiguous blocks of each. `names` are in natural order.
+def held_out_names(names: Iterable[str], numbered: bool = False) -> dict[str, str]:
+    """Which of these folders or subsets is `val` and which is `test`, in that order. `numbered` allows `val2017`.
 
-    Whole clips are not taken if training would be left with none of some kind, such as frames without a target.
+    A second name for one of them gets a key of its own, so that it is neither validated on nor trained on.
     """
-    clips = defaultdict(list)
-    for index, name in enumerate(names):
-        clips[clip_of(name)].append(index)
+    plain = {name: name.casefold().rstrip("0123456789") if numbered else name.casefold() for name in names}
+    found: dict[str, str] = {}
+    for split, choices in HELD_OUT_NAMES.items():
+        for name in (name for choice in choices for name in plain if plain[name] == choice):
+            found[f"spare {name}" if split in found else split] = name
+    return found
+
+
+def subset_in(folders: Iterable[str]) -> str:
+    """The first of these nested folders that is named as a held-out split is, if any is."""
+    return next((name for name in folders if held_out_names([name])), "")
+
+
+def roles(available: Collection[str], wanted: Collection[str], source: object) -> dict[str, str]:
+    """The wanted splits, or else all that there are, each with the part it plays: `train`, `val` or `test`.
+
+    `test` is validated on where there is no `val`.
+    """
+    parts = dict.fromkeys(available, "test") | {"train": "train", "val" if "val" in available else "test": "val"}
+    chosen = [split for split in available if split in wanted or (parts[split] == "val" and "val" in wanted)]
+    if "test" in wanted and not chosen and "val" in available:
+        raise UserError(f"{source} has no test split. Use --split=val, or put the test data in a folder named test.")
+    return {split: parts[split] for split in chosen or available}
+
+
+def hold_out(names: Sequence[str], kinds: Kinds = None) -> np.ndarray:
+    """Mark the items to validate on. `names` are in natural order."""
+    plain = without_hashes(names)
+    if plain == list(names):
+        return hold_out_as_named(names, kinds)
+    order = sorted(range(len(names)), key=lambda index: files.natural_order(plain[index]))
     held = np.zeros(len(names), bool)
-    groups = list(clips.values())
-    if len(groups) >= ENOUGH_CLIPS:
-        count = max(1, round(SHARE * len(groups)))
-        for run in np.array_split(np.arange(len(groups)), count) if len(groups) * 2 <= len(names) else []:
-            held[groups[run[len(run) // 2]]] = True
-        kept_kinds = kinds is None or set(kinds) == {kind for kind, out in zip(kinds, held, strict=True) if not out}
-        if 0 < held.mean() <= 2.5 * SHARE and kept_kinds:
-            return held
-        held[:] = False
-    for group in groups if len(groups) * 4 <= len(names) else [list(range(len(names)))]:
-        for stretch in np.array_split(group, min(3, 1 + len(group) // 100)):
-            held[_block(stretch.tolist(), kinds)] = True
-    held[-1] |= len(names) > 1 and not held.any()
+    held[order] = hold_out_as_named([plain[i] for i in order], [kinds[i] for i in order] if kinds else None)
     return held
 
 
-def _block(stretch: list[int], kinds: Sequence[object] | None) -> list[int]:
+def hold_out_as_named(names: Sequence[str], kinds: Kinds = None) -> np.ndarray:
+    """Mark whole clips if there are enough, or else contiguous blocks of each.
+
+    Runs that store no names were split by just this, so its results must not change.
+    """
+    by_clip = defaultdict(list)
+    for index, name in enumerate(names):
+        by_clip[clip_of(name)].append(index)
+    clips = list(by_clip.values())
+    held = np.zeros(len(names), bool)
+    if ENOUGH_CLIPS <= len(clips) <= len(names) / 2:
+        for stretch in np.array_split(np.arange(len(clips)), max(1, round(SHARE * len(clips)))):
+            held[clips[stretch[len(stretch) // 2]]] = True
+        keeps_kinds = kinds is None or set(kinds) == {kind for kind, out in zip(kinds, held, strict=True) if not out}
+        if held.mean() <= MAX_CLIPS_SHARE and keeps_kinds:
+            return held
+        held[:] = False
+    if len(clips) * MIN_MEAN_CLIP_FOR_BLOCKS > len(names):
+        clips = [list(range(len(names)))]
+    for clip in clips:
+        for stretch in np.array_split(clip, min(MAX_BLOCKS, 1 + len(clip) // ITEMS_PER_BLOCK)):
+            held[_block(stretch.tolist(), kinds)] = True
+    if len(names) > 1 and not held.any():
+        held[-1] = True
+    return held
+
+
+def _block(stretch: list[int], kinds: Kinds) -> list[int]:
     """The latest block that leaves training every kind, and itself shows as many as it can."""
     size = round(SHARE * len(stretch))
     ours = [kinds[index] if kinds else None for index in stretch]
@@ -52,11 +111,20 @@ def _block(stretch: list[int], kinds: Sequence[object] | None) -> list[int]:
     return stretch[start : start + size]
 
 
-def warn_of_copies(train: Sequence[tuple[str, str]], val: Sequence[tuple[str, str]]) -> None:
-    """Given each item's name and digest, name the validation items that are also trained on."""
-    seen = {digest for _, digest in train}
-    if copies := [name for name, digest in val if digest in seen]:
-        say(f"{len(copies)} of {len(val)} validation items are also trained on, which flatters scores: {some(copies)}")
+def without_hashes(names: Sequence[str]) -> list[str]:
+    """Label Studio saves `frame_0071.jpg` as `3fa85f64-frame_0071.jpg`, which hides its clip and its place there.
+
+    A hash, unlike a date or a clip's own code, is on one file only, and most hashes have letters in them.
+    """
+    parts = [name.rpartition("/") for name in names]
+    prefixes = [match[0] if (match := HASH_PREFIX.match(file)) else "" for _, _, file in parts]
+    hashes = {prefix for prefix, count in Counter(prefixes).items() if prefix and count == 1}
+    if sum(not prefix[:-1].isdigit() for prefix in hashes) <= len(hashes) / 2:
+        return list(names)
+    return [
+        folder + slash + (file.removeprefix(prefix) if prefix in hashes else file)
+        for (folder, slash, file), prefix in zip(parts, prefixes, strict=True)
+    ]
 
 
 def clip_of(name: str) -> str:
@@ -65,5 +133,4 @@ def clip_of(name: str) -> str:
     if is_frame:
         return video
     path = PurePosixPath(name)
-    stem = re.sub(r"_[a-z]+\.rf\.[0-9a-f]+$", "", path.stem)  # Roboflow's mark on each copy of an image.
-    return str(path.parent / re.sub(r"[\W_]*[0-9]+\W*$", "", stem))
+    return str(path.parent / re.sub(r"[\W_]*[0-9]+\W*$", "", ROBOFLOW_SUFFIX.sub("", path.stem)))

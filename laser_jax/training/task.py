@@ -8,6 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
+from laser_jax.training.membership import Membership
+
 Variables = dict[str, Any]  # A linen module's collections: "params", and others such as "batch_stats".
 Batch = dict[str, Any]  # "pixels", the windows, beside the labels of their Plan.
 Scores = dict[str, Any]
@@ -39,12 +41,16 @@ class Evaluation:
     scores: Scores
     illustrate: Callable[[], list[str]]  # Sections for the report. They are slow to draw, so only on request.
 
+    def noting(self, caveats: Scores) -> "Evaluation":
+        return dataclasses.replace(self, scores=self.scores | caveats)
+
 
 class Task(Protocol):
     """A model, its loss, its data and its scores."""
 
     card: dict[str, Any]  # All that prediction needs besides the weights, as JSON.
     data_identity: dict[str, Any]  # Changes with the data's content, and not with its location.
+    membership: Membership  # The names of the training and validation items.
     sampler: Sampler
 
     def init(self, key: jax.Array) -> Variables: ...

@@ -8,7 +8,8 @@ import pytest
 from laser_jax import UserError
 from laser_jax.detect.data import frames
 from laser_jax.detect.data.formats import labelme
-from laser_jax.detect.data.formats.label import LabelOptions, number
+from laser_jax.detect.data.formats.label import LabelOptions
+from laser_jax.detect.data.formats.numbers import number
 from laser_jax.detect.truth import Truth
 from tests import made
 
@@ -242,7 +243,7 @@ def test_classes_that_are_not_a_laser_are_no_target():
 @pytest.mark.parametrize("line", ["0 0.5 0.4 0.52 0.4 0.52 0.6 0.5 0.6", "0.5 0.4 0.52 0.6 1"])
 def test_a_turned_box_or_another_format_is_not_taken_for_yolo(line):
     build({"1.txt": line})
-    with pytest.raises(UserError, match="Export boxes or key points"):
+    with pytest.raises(UserError, match=r"holds a polygon|Export boxes or key points"):
         read()
 
 

@@ -1,4 +1,4 @@
-"""COCO JSON, as CVAT and Roboflow export it. Key points where an annotation has them, or else its box's centre."""
+"""COCO JSON, as CVAT, Label Studio and Roboflow export it: key points, or else an outline or a box."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -6,20 +6,63 @@ from typing import Any
 
 import numpy as np
 
-from laser_jax.detect.data.formats.label import ImageFinder, Label, LabelOptions, number
-from laser_jax.detect.geometry import Points
-from laser_jax.media import images
+from laser_jax.detect.data.formats import label
+from laser_jax.detect.data.formats.folder import Folder, ImageFinder, each_image_once, with_unlabelled
+from laser_jax.detect.data.formats.label import CORNER_PIXELS, INCOMPLETE, Label, LabelOptions, Mark
+from laser_jax.detect.data.formats.numbers import as_points, number
+from laser_jax.media import files, images
 from laser_jax.messages import UserError
+from laser_jax.training import splits
+
+KEYS = ("images", "annotations")
 
 
-def recognises(document: Any) -> bool:
-    return isinstance(document, dict) and {"images", "annotations"} <= document.keys()
+def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
+    labels = []
+    for path, document in folder.json_documents(KEYS):
+        beside_images = bool(files.listing(path.parent, images.SUFFIXES, deep=True))
+        labels += _labels(path, document, path.parent if beside_images else folder.path, options)
+    return with_unlabelled(each_image_once(labels), folder.pictures) if labels else None
 
 
-def read(path: Path, document: dict[str, Any], pictures: Path, reading: LabelOptions) -> list[Label]:
+def read_file(root: Path, path: Path, options: LabelOptions) -> list[Label] | None:
+    """The labels of one file, if it is COCO. Its images are in `root`, in `images`, or in its subset's folder there."""
+    document = files.read_json(path, options.encoding)
+    if not (isinstance(document, dict) and all(key in document for key in KEYS)):
+        return None
+    pictures = files.child(root, "images") or root
+    return _labels(path, document, files.child(pictures, _subset(path)) or pictures, options)
+
+
+def read_subsets(root: Path, options: LabelOptions) -> dict[str, list[Label]]:
+    """Labels by split, given one file for each: `annotations/instances_train.json`, or `train.json` and `val.json`."""
+    folder = files.child(root, "annotations")
+    paths = files.listing(folder or root, {".json"})
+    if not (folder or splits.held_out_names(map(_subset, paths))):
+        return {}
+    subsets: dict[str, list[Label]] = {}
+    for path in paths:
+        if (labels := read_file(root, path, options)) is not None:
+            if _subset(path) in subsets:
+                raise UserError(f"{path.parent} holds two files for the subset {_subset(path)!r}. Keep one.")
+            subsets[_subset(path)] = labels
+    if not subsets:
+        return {}
+    listed = [one for labels in subsets.values() for one in labels]
+    unlisted = with_unlabelled(listed, Folder(root, options.encoding).pictures)[len(listed) :]
+    held = splits.held_out_names(subsets, numbered=True)
+    by_split = {split: subsets.pop(subset) for split, subset in held.items()}
+    return {"train": [one for labels in subsets.values() for one in labels] + unlisted} | by_split
+
+
+def _subset(path: Path) -> str:
+    return path.stem.rpartition("_")[2].casefold()
+
+
+def _labels(path: Path, document: dict[str, Any], pictures: Path, options: LabelOptions) -> list[Label]:
     """An image that is listed and has no annotation has no target."""
     finder = ImageFinder(pictures, images.SUFFIXES)
-    try:
+    with label.expecting("COCO", path):
         annotations = defaultdict(list)
         for annotation in document["annotations"]:
             annotations[annotation["image_id"]].append(annotation)
@@ -29,27 +72,21 @@ def read(path: Path, document: dict[str, Any], pictures: Path, reading: LabelOpt
         labels = []
         for entry in document["images"]:
             where = f"{path}, image {entry['file_name']}"
-            image = finder.find(entry["file_name"], where)
-            found = [_points(annotation, where, reading) for annotation in annotations[entry["id"]]]
-            targets = [points for points in found if points is not None]
+            marks = []
+            for annotation in annotations[entry["id"]]:
+                marks += _marks(annotation, names.get(annotation.get("category_id"), ""), where, options)
             size = (int(entry["width"]), int(entry["height"])) if entry.get("width") else None
-            if len(targets) < len(found):
-                labels.append(Label(image, None, where, unusable="a key point is marked as missing"))
-            else:
-                classes = tuple(names.get(annotation.get("category_id"), "") for annotation in annotations[entry["id"]])
-                labels.append(Label(image, targets, where, "corner pixels", stated_size=size, classes=classes))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise UserError(f"{path} is not COCO as expected ({error!r}). Export it again.") from None
+            labels.append(Label(finder.find(entry["file_name"], where), marks, where, CORNER_PIXELS, stated_size=size))
     return labels
 
 
-def _points(annotation: dict[str, Any], where: str, reading: LabelOptions) -> Points | None:
+def _marks(annotation: dict[str, Any], name: str, where: str, options: LabelOptions) -> list[Mark]:
     if annotation.get("keypoints"):
-        points = np.reshape([number(value, where) for value in annotation["keypoints"]], (-1, 3))
-        if len(points) != reading.count:
-            raise reading.wrong_target(where, f"{len(points)} key points")
-        return points[:, :2] if points[:, 2].all() else None
-    if reading.count == 2:
-        raise reading.wrong_target(where, "a box without key points")
-    x, y, width, height = (number(value, where) for value in annotation["bbox"])
-    return np.array([[x + width / 2, y + height / 2]])
+        rows = np.reshape([number(value, where) for value in annotation["keypoints"]], (-1, 3))
+        points, visible = rows[:, :2], rows[:, 2]
+        return [label.key_points(points, name) if visible.all() else Mark(INCOMPLETE, points, name)]
+    outlines = annotation.get("segmentation")
+    if outlines and isinstance(outlines, list) and "rectangle" not in options.target.labelme_shapes:
+        return [Mark("polygon", as_points(outline, where), name) for outline in outlines]
+    corner, size = as_points(annotation["bbox"], where)
+    return [label.box(corner + size / 2, size, name)]

@@ -4,71 +4,83 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from laser_jax.detect.data.formats.label import Label, LabelOptions, Units, as_points, number_lines
+from laser_jax.detect.data.formats.label import FRACTIONS, PIXELS, Label, LabelOptions, Units, key_points
+from laser_jax.detect.data.formats.numbers import number_lines
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
 
+# Pixels plotted against the fractions of a crop lie on a line, whose slope is the crop's side.
+COMPARED_LABELS = 50
+COMPARED_SIZES = 10
+MIN_SPREAD = 0.05  # Of the fractions. With less, the slope can't be told.
+MAX_CROP_SHARE = 0.97  # Of the image's side. A slope above this is the whole image.
+MAX_MISFIT_PX = 2
+
 
 def recognises(root: Path) -> bool:
-    return bool(files.child(root, "Image") and files.child(root, "Annotations", "labels"))
+    return bool(files.child(root, "Image") and (_label_files(root, "Annotations") or _label_files(root, "labels")))
 
 
-def read(root: Path, reading: LabelOptions) -> dict[str, list[Label]]:
+def read(root: Path, options: LabelOptions, with_test: bool) -> dict[str, list[Label]]:
     folder = files.child(root, "Image")
     assert folder
     pictures = _by_stem(files.listing(folder, images.SUFFIXES))
     in_pixels, in_fractions = (_label_files(root, name) for name in ("Annotations", "labels"))
     # `Image` may hold crops while `Annotations` counts in the full frame. `labels` always matches the images.
-    texts, units = (in_fractions, "fractions") if in_fractions else (in_pixels, "pixels")
-    labels = {stem: _label(path, texts.get(stem), units, reading) for stem, path in pictures.items()}  # type: ignore[arg-type]
+    texts, units = (in_fractions, FRACTIONS) if in_fractions else (in_pixels, PIXELS)
+    labels = {stem: _label(path, texts.get(stem), units, options) for stem, path in pictures.items()}
     if in_fractions and in_pixels:
-        _refuse_uncropped_images(labels, in_pixels, reading)
+        _refuse_uncropped_images(labels, in_pixels, options)
 
     sets = files.child(root, "ImageSets")
     lists = files.child(sets, "Main") if sets else None
     splits = {}
     for split in ("train", "val"):
         if lists and (path := files.child(lists, f"{split}.txt")):
-            splits[split] = _listed(path, labels, reading.encoding)
+            splits[split] = _listed(path, labels, options.encoding)
     if "train" not in splits:
         held = {label.image for label in splits.get("val", [])}
         splits["train"] = [label for label in labels.values() if label.image not in held]
+    if with_test and lists and (path := files.child(lists, "test.txt")):
+        splits["test"] = _listed(path, labels, options.encoding)
     return splits
 
 
-def _label(image: Path, text: Path | None, units: Units, reading: LabelOptions) -> Label:
+def _label(image: Path, text: Path | None, units: Units, options: LabelOptions) -> Label:
     if text is None:
         return Label(image, None)
-    if not (lines := number_lines(text, reading.encoding)):
+    if not (lines := number_lines(text, options.encoding)):
         return Label(image, None, unusable="an empty label file, where `present` 0 would mean no target")
-    targets = []
-    for where, values in lines:
-        if len(values) == 7 - 2 * reading.count:
-            raise reading.wrong_target(where, f"{len(values)} numbers")
-        if len(values) != 2 * reading.count + 1 or values[-1] not in (0, 1):
-            layout = "x_top y_top x_bottom y_bottom" if reading.count == 2 else "x y"
-            raise UserError(f"{where}: expected `{layout} present`, with present 0 or 1, and found {values}.")
-        if values[-1]:
-            targets.append(as_points(values[:-1]))
-    return Label(image, targets, f"{text}, line 1", units)
+    marks = []
+    for where, (*coordinates, present) in lines:
+        if len(coordinates) not in (2, 4) or present not in (0, 1):
+            raise UserError(
+                f"{where}: expected `x_top y_top x_bottom y_bottom present` or `x y present`, with present 0 or 1, "
+                f"and found {[*coordinates, present]}."
+            )
+        if present:
+            marks.append(key_points(np.reshape(coordinates, (-1, 2)), where=where))
+    return Label(image, marks, f"{text}, line 1", units)
 
 
-def _refuse_uncropped_images(labels: dict[str, Label], in_pixels: dict[str, Path], reading: LabelOptions) -> None:
+def _refuse_uncropped_images(labels: dict[str, Label], in_pixels: dict[str, Path], options: LabelOptions) -> None:
     """Fractions of a crop would land in the wrong place on a full frame. The two folders together reveal that."""
-    stems = [stem for stem, label in labels.items() if label.targets and stem in in_pixels][:50]
-    pairs = [(labels[stem], _label(labels[stem].image, in_pixels[stem], "pixels", reading)) for stem in stems]
-    both = [np.hstack([a.targets[0], b.targets[0]]) for a, b in pairs if a.targets and b.targets]
+    stems = [stem for stem, label in labels.items() if label.marks and stem in in_pixels][:COMPARED_LABELS]
+    pairs = [(labels[stem], _label(labels[stem].image, in_pixels[stem], PIXELS, options)) for stem in stems]
+    marked = [(a.marks[0], b.marks[0]) for a, b in pairs if a.marks and b.marks]
+    both = [np.hstack([a.points, b.points]) for a, b in marked if a.kind == b.kind]
     if not both:
         return
     points = np.concatenate(both)
     size = np.array(images.read(pairs[0][0].image).shape[1::-1])
-    if len({images.read(label.image).shape[:2] for label, _ in pairs[:10]}) > 1:
+    if len({images.read(label.image).shape[:2] for label, _ in pairs[:COMPARED_SIZES]}) > 1:
         return
     for axis in (0, 1):
         fractions, pixels = points[:, axis], points[:, 2 + axis]
-        if np.ptp(fractions) > 0.05 and (points[:, 2:] < size).all():
+        if np.ptp(fractions) > MIN_SPREAD and (points[:, 2:] < size).all():
             side, offset = np.polyfit(fractions, pixels, 1)
-            if 1 < side < 0.97 * size[axis] and np.abs(fractions * side + offset - pixels).max() < 2:
+            misfit = np.abs(fractions * side + offset - pixels).max()
+            if 1 < side < MAX_CROP_SHARE * size[axis] and misfit < MAX_MISFIT_PX:
                 folder = pairs[0][0].image.parent
                 raise UserError(
                     f"{folder} holds full frames of {size[0]}×{size[1]}, but `labels` beside it holds fractions of a "

@@ -1,0 +1,144 @@
+"""Sub-pixel centre lines and widths of the stripes in a picture of their light alone, such as a mask."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Float
+from scipy import ndimage
+
+from laser_jax.detect.data import outlines, skeleton
+from laser_jax.detect.data.outlines import EIGHT_NEIGHBOURS, Area
+from laser_jax.detect.geometry import Points
+from laser_jax.detect.truth import Shape, Truth
+
+Light = Float[np.ndarray, "height width"]
+
+MIN_LENGTH_WIDTHS = 2  # Anything stubbier is a blob, which has no direction to trace.
+MIN_LENGTH_PX = 4
+MAX_WIDTH_PX = 100  # Far wider than any stripe: this is an object.
+PROFILE_STEP_PX = 0.5
+MAX_WIDTH_RATIO = 1.5  # Where a profile is this much wider than those around it, it runs along a crossing line.
+SMOOTHING_PX = 1.5  # Along the line, to even out the steps of the pixel grid.
+TOLERANCE_PX = 0.1  # How far the polyline may stray from the measured centres.
+
+
+@dataclasses.dataclass(frozen=True)
+class Line:
+    points: Points  # About a pixel apart.
+    width_px: float  # The median full width at half height.
+
+    def shape(self) -> Shape:
+        from skimage import measure
+
+        return Shape(measure.approximate_polygon(self.points, TOLERANCE_PX), round(self.width_px, 2))
+
+
+def of_mask(mask: Light) -> Truth:
+    """The stripes of a mask that runs from 0 to 1. Parts of it that hold no line are ignored."""
+    area = mask >= 0.5
+    lines, blobs = trace(area, mask)
+    return Truth(tuple(line.shape() for line in lines), tuple(outlines.of_area(blobs)))
+
+
+def trace(area: Area, light: Light) -> tuple[list[Line], Area]:
+    """The lines that run through the area, centred on the light, and the parts of the area that hold none."""
+    lines = []
+    blobs = np.zeros_like(area)
+    parts, _ = ndimage.label(area, EIGHT_NEIGHBOURS)
+    for number, (rows, columns) in enumerate(ndimage.find_objects(parts), 1):
+        part = parts[rows, columns] == number
+        paths = skeleton.paths(part) if max(part.shape) >= MIN_LENGTH_PX else []
+        rough_width = part.sum() / max(1, sum(map(_length, paths)))
+        corner = np.array([columns.start, rows.start])
+        found = [line for path in paths if (line := _measure(path + corner, rough_width, area, light))]
+        lines += found
+        if not found:
+            blobs[rows, columns] |= part
+    return lines, blobs
+
+
+def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The image at these x and y, interpolated. Beyond its border, it keeps the border's values."""
+    return ndimage.map_coordinates(image, (points[..., 1], points[..., 0]), np.float32, order=1, mode="nearest")
+
+
+def _measure(path: Points, rough_width: float, area: Area, light: Light) -> Line | None:
+    if rough_width > MAX_WIDTH_PX or _length(path) < 2:
+        return None
+    is_ring = np.hypot(*(path[0] - path[-1])) < 2 < _length(path) / 4
+    points = _evenly(path)
+    if not is_ring:  # Thinning bends each end into a corner of the area, so the ends are cut off and grown again.
+        cut = min(int(rough_width), (len(points) - 2) // 3)
+        points = points[cut : len(points) - cut]
+    points = _smoothed(points, max(SMOOTHING_PX, rough_width / 2))
+
+    normals = _directions(points)[:, ::-1] * (1, -1)
+    offsets, widths = _half_height_crossings(light, points, normals, rough_width)
+    measured = np.flatnonzero(np.isfinite(widths))
+    if len(measured) < len(points) / 2:
+        return None
+    usual = ndimage.median_filter(widths[measured], 8 * int(rough_width) + 9, mode="mirror")
+    plain = measured[widths[measured] <= MAX_WIDTH_RATIO * usual]
+    offsets = np.interp(np.arange(len(points)), plain, offsets[plain])
+    points = _smoothed(points + offsets[:, None] * normals, max(SMOOTHING_PX, rough_width / 4))
+    width = float(np.median(widths[plain]))
+
+    if is_ring:
+        points = np.vstack([points, points[:1]])
+    else:
+        points = _grown(_grown(points, area, rough_width)[::-1], area, rough_width)[::-1]
+    return Line(points, width) if _length(points) >= max(MIN_LENGTH_PX, MIN_LENGTH_WIDTHS * width) else None
+
+
+def _half_height_crossings(
+    light: Light, points: Points, normals: Points, rough_width: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Across each point, the middle and the distance of the two places where the light has fallen to half.
+
+    Both are NaN where it does not fall that far on both sides.
+    """
+    steps = int((1.5 * rough_width + 4) / PROFILE_STEP_PX)
+    across = np.arange(-steps, steps + 1) * PROFILE_STEP_PX
+    profiles = sample(light, points[:, None] + across[:, None] * normals[:, None])
+    half = profiles[:, np.abs(across) <= max(1, rough_width / 2)].max(axis=1) / 2
+    rows = np.arange(len(points))
+    distances = []
+    for outwards in (profiles[:, steps:], profiles[:, steps::-1]):
+        first_below = (outwards < half[:, None]).argmax(axis=1)  # It is 0 too where there is none.
+        above, below = outwards[rows, first_below - 1], outwards[rows, first_below]
+        drop = np.where(first_below > 0, above - below, np.nan)
+        distances.append((first_below - 1 + (above - half) / drop) * PROFILE_STEP_PX)
+    ahead, behind = distances
+    return (ahead - behind) / 2, ahead + behind
+
+
+def _grown(points: Points, area: Area, rough_width: float) -> Points:
+    """The line, carried straight on from its last point to the edge of the area."""
+    heading = points[-1] - points[-min(len(points), int(rough_width) + 4)]
+    heading /= max(np.hypot(*heading), 1e-9)
+    ahead = points[-1] + np.arange(0.5, 2 * rough_width + 3, 0.5)[:, None] * heading
+    in_frame = ((ahead >= -0.5) & (ahead <= np.subtract(area.shape[::-1], 0.5))).all(axis=1)
+    reached = np.logical_and.accumulate(in_frame & (sample(area, ahead) >= 0.5))
+    return np.vstack([points, ahead[reached]])
+
+
+def _length(points: Points) -> float:
+    return float(np.hypot(*np.diff(points, axis=0).T).sum())
+
+
+def _evenly(points: Points) -> Points:
+    along = np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()]
+    steps = np.linspace(0, along[-1], int(along[-1]) + 1)
+    return np.column_stack([np.interp(steps, along, coordinate) for coordinate in points.T])
+
+
+def _smoothed(points: Points, sigma: float) -> Points:
+    """The line is carried on past its ends, or else smoothing would draw them in."""
+    margin = int(4 * sigma) + 1
+    longer = np.pad(points, ((margin, margin), (0, 0)), mode="reflect", reflect_type="odd")
+    return ndimage.gaussian_filter1d(longer, sigma, axis=0)[margin:-margin]
+
+
+def _directions(points: Points) -> Points:
+    steps = np.gradient(points, axis=0)
+    return steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-9)

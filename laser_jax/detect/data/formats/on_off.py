@@ -1,0 +1,97 @@
+"""Frames with the laser on and with it off, and no labels: `on/` beside `off/`, or `NAME_on` beside `NAME_off`."""
+
+import dataclasses
+import functools
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from laser_jax.detect.data import difference
+from laser_jax.detect.data.formats.folder import Folder, with_unlabelled
+from laser_jax.detect.data.formats.label import Label, LabelOptions, traced_marks
+from laser_jax.media import images, likeness
+from laser_jax.media.images import Rgb
+from laser_jax.messages import progress
+from laser_jax.training import splits
+
+# `on` or `off` as a word of a name, as in on/, laser_off/, 7_on.png, off7.png or LaserOn-7.png.
+STATE = re.compile(r"(?<![a-z])(?:laser[\W_]?)?(on|off)(?![a-z])")
+
+
+class Shot(NamedTuple):
+    path: Path
+    state: str  # "on" or "off".
+    folders: tuple[str, ...]  # Its folders and its name, less the word for its state.
+    stem: str
+
+
+def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
+    shots = [shot for path in folder.pictures if (shot := _shot(path, folder.path))]
+    on, off = ([shot for shot in shots if shot.state == state] for state in ("on", "off"))
+    if not (on and off):
+        return None
+    if options.target.point_count is not None:
+        raise options.wrong_target(str(folder.path), "laser-on and laser-off frames, which label stripes")
+    partners = _partners(on, off)
+    labels = {shot: _label(shot.path, partners[shot].path) for shot in progress(on, "Tracing the laser", len(on))}
+
+    # If no line shows against an off frame, the laser may have been on in that frame too.
+    doubted = set(partners.values()) - {partners[shot] for shot in on if labels[shot].marks}
+    for shot in off:
+        if shot in doubted:
+            labels[shot] = Label(shot.path, None, unusable="an off frame whose on frames are all left out")
+        else:
+            labels[shot] = Label(shot.path, [], str(shot.path))
+    named = [dataclasses.replace(label, subset=splits.subset_in(shot.folders)) for shot, label in labels.items()]
+    return with_unlabelled(named, folder.pictures)
+
+
+def _shot(path: Path, root: Path) -> Shot | None:
+    """A folder that is named for a state decides. Otherwise the last such word in the file's name does."""
+    *folders, stem = (part.casefold() for part in path.relative_to(root).with_suffix("").parts)
+    in_folders = [word[1] for name in folders if (word := STATE.fullmatch(name))]
+    states = in_folders or STATE.findall(stem)
+    if not states:
+        return None
+    plain_folders = tuple(name for name in folders if not STATE.fullmatch(name))
+    return Shot(path, states[-1], plain_folders, STATE.sub("", stem).strip(" _-."))
+
+
+def _partners(on: list[Shot], off: list[Shot]) -> dict[Shot, Shot]:
+    """Each on frame's off frame: its namesake, or else the one that looks most like it, from its folder if any is."""
+    by_name = {(shot.folders, shot.stem): shot for shot in off}
+    by_folder = defaultdict(list)
+    for shot in off:
+        by_folder[shot.folders].append(shot)
+    partners, unmatched = {}, defaultdict(list)
+    for shot in on:
+        if namesake := by_name.get((shot.folders, shot.stem)):
+            partners[shot] = namesake
+        else:
+            unmatched[shot.folders].append(shot)
+    for folders, shots in unmatched.items():
+        choices = by_folder[folders] or off
+        ours, theirs = (
+            likeness.edge_sketches([functools.partial(_read, shot.path) for shot in side]) for side in (shots, choices)
+        )
+        partners |= {shot: choices[np.argmax(theirs @ sketch)] for shot, sketch in zip(shots, ours, strict=True)}
+    return partners
+
+
+def _label(on_path: Path, off_path: Path) -> Label:
+    on, off = _read(on_path), _read(off_path)
+    if on.shape != off.shape:
+        return Label(on_path, None, unusable="its off frame is of another size")
+    truth = difference.trace(on, off)
+    if truth is None:
+        return Label(on_path, None, unusable="the scene or the camera moved between it and its off frame")
+    if not truth.present:
+        return Label(on_path, None, unusable="no clear line shows against its off frame")
+    return Label(on_path, traced_marks(truth), str(on_path), stated_size=(on.shape[1], on.shape[0]))
+
+
+def _read(path: Path) -> Rgb:
+    return images.to_rgb(images.read(path))

@@ -1,0 +1,50 @@
+"""Choosing the items that `eval` scores, for any task."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Generic
+
+from ml_collections import ConfigDict
+
+from laser_jax.messages import UserError, choose
+from laser_jax.training import splits
+from laser_jax.training.membership import EarlierSplit, FindCopies, T
+from laser_jax.training.runs import RunFolder
+from laser_jax.training.task import Evaluation
+
+
+@dataclasses.dataclass(frozen=True)
+class Scoring(Generic[T]):
+    """How one model's task reads its data and scores it."""
+
+    read_splits: Callable[[str, tuple[str, ...]], dict[str, list[T]]]  # A path's wanted splits, by `splits.roles`.
+    read_run: Callable[[ConfigDict, EarlierSplit], tuple[list[T], list[T]]]  # A run's training and validation items.
+    find_copies: FindCopies[T]
+    score: Callable[[list[T]], Evaluation]
+    built_in_data: str
+
+
+def evaluate(scoring: Scoring[T], run: RunFolder, path: str | None, split: str) -> Evaluation:
+    """Score a split of the data at `path`, or else of the run's own data. The model need not be a run."""
+    wanted = choose(splits.WANTED, split, "The split")
+    earlier = EarlierSplit(run) if run.exists() else None
+    if path is not None:
+        items = [item for members in scoring.read_splits(path, wanted).values() for item in members]
+        return scoring.score(items).noting(earlier.overlap(items) if earlier else {})
+    if earlier is None:
+        raise UserError(f"{run.name} has no validation set of its own. Give labelled data with --input.")
+
+    config = run.config()
+    own_path = config.data.path or scoring.built_in_data
+    uses_own_path = config.data.path or not config.data.get("backgrounds")
+    if split == "test":
+        found = scoring.read_splits(own_path, wanted) if uses_own_path else {}
+        if not (items := found.get("test") or found.get("val", [])):
+            raise UserError(f"The data of {run.name} has no test split. Give test data with --input.")
+        return scoring.score(items).noting(earlier.overlap(items))
+    items, caveats = earlier.recall(split, *scoring.read_run(config, earlier), scoring.find_copies)
+    if split == "all" and uses_own_path:
+        seen = {item.digest for item in items}
+        held = [members for role, members in scoring.read_splits(own_path, wanted).items() if role != "train"]
+        items += [item for members in held for item in members if item.digest not in seen]
+    return scoring.score(items).noting(caveats)
