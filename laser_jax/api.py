@@ -1,20 +1,20 @@
 """What the verbs and Python programs call. A task's modules load only when it is used, to keep commands quick."""
 
 import contextlib
-import copy
 import os
 import runpy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import jax
 from ml_collections import ConfigDict
 
 from laser_jax import defaults
-from laser_jax.messages import UserError, choose, some
-from laser_jax.training import devices, evaluating, modules, saved
+from laser_jax.messages import UserError, choose, say
+from laser_jax.training import devices, evaluating, modules, origins, saved, settings, stopping, storage
 from laser_jax.training.membership import EarlierSplit
-from laser_jax.training.runs import RunFolder, flatten
+from laser_jax.training.runs import Origin, RunFolder
 from laser_jax.training.task import Evaluation, Scores, Task
 
 if TYPE_CHECKING:
@@ -32,28 +32,19 @@ def get_config(name: str) -> ConfigDict:
 
 
 def train(config: ConfigDict, workdir: Location, *, trust_code: bool = False, overwrite: bool = False) -> Scores:
-    """Train in `workdir`, or carry on there, and return the last step's validation scores."""
-    from laser_jax.report import page
-    from laser_jax.training import checkpoints, loop, metrics
+    """Train in `workdir`, or carry on there, and return the last step's validation scores.
 
-    config, run = _checked(config), RunFolder(workdir)
+    `trust_code` is for an `init` that names code of its own. `overwrite` lets a run replace files that are no run's.
+    """
+    config, run = settings.checked(config), RunFolder(workdir)
     if config.distributed or "JAX_NUM_PROCESSES" in os.environ:
         devices.join_hosts()
-    devices.host_rows(config.batch_size)
-    if not overwrite:
-        run.refuse_foreign_files()
-    resumes = bool(checkpoints.steps(run.checkpoints))
-    if resumes:
-        config = run.continuing(config)
-        run.check_same_run(config.to_dict(), data={})  # A changed recipe is refused before the data is read.
-    task = _task(config, None, EarlierSplit(run)) if resumes else _task(config, _first_weights(config))
-    with run.locked() if devices.is_lead() else contextlib.nullcontext():
-        evaluation = loop.train(task, config, run)
-        if devices.is_lead():
-            run.write_json("scores.json", evaluation.scores)
-            sections = [page.curves(metrics.read(run)), *evaluation.illustrate()]
-            run.write("report.html", page.render(f"Run {run.path.name}", evaluation.scores, sections))
-    return evaluation.scores
+    # A host that left during start-up would leave the others waiting, so all go on to stop at one step.
+    deferral = stopping.deferred_signals() if jax.process_count() > 1 else contextlib.nullcontext([])
+    with deferral as early_signals, storage.explained(workdir):
+        if not overwrite:
+            run.refuse_foreign_files()
+        return _train(config, run, trust_code, early_signals)
 
 
 def load(
@@ -69,21 +60,33 @@ def load(
 
     `model` is a run's folder, a bundled model's name, or an `.npz`, `.mat` or `.caffemodel` file. `crop` and
     `threshold` replace a detector's own, and `scale` a restorer's. `h5_order` says who wrote a `.caffemodel`'s patches.
+    A model that names Python code of its own loads only with `trust_code`.
     """
     found = _read_model(model, h5_order)
-    if not trust_code:
-        modules.refuse_code(found.card["model"]["name"], model)
+    has_own_code = modules.is_import_path(found.card["model"]["name"])
+    if has_own_code and not trust_code:
+        raise _untrusted(model, found)
     if found.card["task"] == "detect":
         from laser_jax.detect.predictor import Detector
 
         if scale is not None:
             raise UserError(f"{model} is a detector, and a scale is for restoration.")
-        return Detector(found, crop, threshold)
-    from laser_jax.restore.predictor import Restorer
+        with saved.described_by(model):
+            predictor: Any = Detector(found, crop, threshold)
+    else:
+        from laser_jax.restore.predictor import Restorer
 
-    if crop is not None or threshold is not None:
-        raise UserError(f"{model} restores images, and a crop or a threshold is for a detector.")
-    return Restorer(found, scale)
+        if crop is not None or threshold is not None:
+            raise UserError(f"{model} restores images, and a crop or a threshold is for a detector.")
+        with saved.described_by(model):
+            predictor = Restorer(found, scale)
+    # Tracing the net takes a moment, and a run of a built-in model has its checksums.
+    if has_own_code or Path(model).suffix.lower() == ".npz":
+        with saved.described_by(model):
+            saved.check_fits(found.variables, jax.eval_shape(predictor.initial_variables), model)
+    if has_own_code:
+        _warn_of_changed_source(model, found)
+    return predictor
 
 
 def evaluate(
@@ -104,7 +107,33 @@ def evaluate(
         from laser_jax.restore import task as restoration
 
         scoring = restoration.scoring(predictor, encoding, options.get("h5_order", "matlab"))
-    return evaluating.evaluate(scoring, RunFolder(model), None if data is None else str(data), split)
+    with storage.explained(model):
+        return evaluating.evaluate(scoring, RunFolder(model), None if data is None else str(data), split)
+
+
+def _train(config: ConfigDict, run: RunFolder, trust_code: bool, early_signals: Sequence[int]) -> Scores:
+    from laser_jax.report import page
+    from laser_jax.training import checkpoints, loop, metrics
+
+    devices.host_rows(config.batch_size)
+    source_digest = origins.source_digest(config.model.name)
+    if checkpoints.steps(run.checkpoints):
+        config = run.continuing(config)
+        origin = Origin(_init_digest_if_still_there(config), source_digest)
+        run.check_same_run(config.to_dict(), {}, origin)  # A changed recipe is refused before the data is read.
+        task = _task(config, None, EarlierSplit(run))
+    else:
+        settings.refuse_idle(config, _model_fields(config))
+        start = _first_weights(config, trust_code)
+        origin = Origin(_init_digest(config, start), source_digest)
+        task = _task(config, start)
+    with run.locked() if devices.is_lead() else contextlib.nullcontext():
+        evaluation = loop.train(task, config, run, origin, early_signals)
+        if devices.is_lead():
+            run.write_json("scores.json", evaluation.scores)
+            sections = [page.curves(metrics.read(run)), *evaluation.illustrate()]
+            run.write("report.html", page.render(f"Run {run.path.name}", evaluation.scores, sections))
+    return evaluation.scores
 
 
 def _task(config: ConfigDict, start: saved.Saved | None, earlier: EarlierSplit | None = None) -> Task:
@@ -115,44 +144,82 @@ def _task(config: ConfigDict, start: saved.Saved | None, earlier: EarlierSplit |
     return choose(tasks, config.task, "task")(config, start, earlier)
 
 
-def _first_weights(config: ConfigDict) -> saved.Saved | None:
+def _model_fields(config: ConfigDict) -> set[str]:
+    """The keys of `config.model` that have an effect."""
+    from laser_jax.detect import nets, original
+    from laser_jax.restore import models
+
+    if config.task == "restore":
+        return modules.fields(modules.find(models.MODELS, config.model.name))
+    if config.method == "regression":
+        return modules.fields(modules.find(original.MODELS, config.model.name)) | {"size"}
+    return modules.fields(modules.find(nets.MODELS, config.model.name))
+
+
+def _first_weights(config: ConfigDict, trust_code: bool) -> saved.Saved | None:
+    if not config.init:
+        return None
     if config.init == "auto":
-        bundled = BUNDLED_MODELS / f"{config.get('target')}.npz"
-        start = saved.read_npz(bundled) if bundled.is_file() else None
-        return start if start and ConfigDict(start.card["model"]).to_json() == config.model.to_json() else None
-    return _read_model(config.init, config.data.get("h5_order")) if config.init else None
+        return _bundled_start(config)
+    start = _read_model(config.init, config.data.get("h5_order"))
+    name = start.card["model"]["name"]
+    if modules.is_import_path(name) and name != config.model.name and not trust_code:  # The config's own is trusted.
+        raise _untrusted(config.init, start)
+    return start
 
 
-def _checked(config: ConfigDict) -> ConfigDict:
-    """A copy whose paths hold from any working folder."""
-    config = copy.deepcopy(config)
-    expected = defaults.for_task(config.get("task"))
-    ours, theirs = (
-        {key for key in flatten(c.to_dict()) if not key.startswith(defaults.OPEN)} for c in (expected, config)
+def _bundled_start(config: ConfigDict) -> saved.Saved | None:
+    path = BUNDLED_MODELS / f"{config.get('target')}.npz"
+    start = saved.read_npz(path) if path.is_file() else None
+    if start and ConfigDict(start.card["model"]).to_json() == config.model.to_json():
+        say(f"Starting from the bundled model {path.stem}, as init is auto.")
+        return start
+    say("Starting from random weights: init is auto, but no bundled model has this config's layers.")
+    return None
+
+
+def _init_digest(config: ConfigDict, start: saved.Saved | None) -> str | None:
+    """A bundled model goes by its name alone, or an upgrade would stop every run that began from it."""
+    if start is None or config.init == "auto" or config.init in _bundled_models():
+        return None
+    return origins.weights_digest(start.variables)
+
+
+def _init_digest_if_still_there(config: ConfigDict) -> str | None:
+    """A resumed run has no need of `init`, which may be gone."""
+    if config.init in ("", "auto"):
+        return None
+    try:
+        return _init_digest(config, _read_model(config.init, config.data.get("h5_order")))
+    except UserError:
+        return None
+
+
+def _untrusted(model: Location, found: saved.Saved) -> UserError:
+    return UserError(
+        f"{model} names the Python code {found.card['model']['name']!r}, and loading it would run that code. "
+        "If you trust both, add --trust_code (in Python, trust_code=True)."
     )
-    if ours != theirs:
-        fault = (
-            f"has the unknown key {some(sorted(theirs - ours))}"
-            if theirs - ours
-            else f"lacks {some(sorted(ours - theirs))}"
-        )
-        raise UserError(
-            f"The config {fault}. laser_jax/defaults.py lists the keys, and a model's own go in config.model."
-        )
-    for key, least in defaults.MINIMA.items():
-        if key.rpartition(".")[2] in (config.data if "." in key else config) and config[key] < least:
-            raise UserError(f"{key} is {config[key]}, and must be at least {least}.")
-    for key in (key.removeprefix("data.") for key in defaults.LOCATIONS):
-        if config.data.get(key) and (path := Path(config.data[key]).expanduser()).exists():
-            config.data[key] = str(path.resolve())
-    return config
+
+
+def _warn_of_changed_source(model: Location, found: saved.Saved) -> None:
+    run, name = RunFolder(model), found.card["model"]["name"]
+    with storage.explained(model):
+        recorded = run.origin().model_source if run.exists() else None
+    if recorded and recorded != origins.source_digest(name):
+        say(f"The source of {name} has changed since {model} was trained, so its results may differ from the run's.")
+
+
+def _bundled_models() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(BUNDLED_MODELS.glob("*.npz"))}
 
 
 def _read_model(model: Location, h5_order: str) -> saved.Saved:
     path, run = Path(model).expanduser(), RunFolder(model)
-    bundled = {file.stem: file for file in sorted(BUNDLED_MODELS.glob("*.npz"))}
-    if not path.is_file() and run.exists():
-        return saved.from_run(run)
+    bundled = _bundled_models()
+    with storage.explained(model):
+        if not path.is_file() and run.exists():
+            return saved.from_run(run)
     if str(model) in bundled:
         return saved.read_npz(bundled[str(model)])
     if path.is_file() and path.suffix.lower() == ".npz":

@@ -38,13 +38,17 @@ MINIMA = {
 }
 
 
+def bundled_configs() -> list[Path]:
+    package = Path(__file__).parent
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # Wheel or checkout.
+    return sorted(folder.glob("*.py"))
+
+
 def find_config(name: str) -> tuple[Path, list[str]]:
     """The file that `FILE`, `NAME` or `NAME:ARGUMENT` means, and the arguments for its `get_config`."""
     file, *arguments = re.split(r"(?<=..):", name, maxsplit=1)  # Not at a drive letter's colon.
-    package = Path(__file__).parent
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # Wheel or checkout.
     bundled = {
-        spelling: path for path in folder.glob("*.py") for spelling in (path.stem, path.name, f"configs/{path.name}")
+        spelling: path for path in bundled_configs() for spelling in (path.stem, path.name, f"configs/{path.name}")
     }
     if Path(file).is_file() and Path(file).suffix == ".py":
         return Path(file), arguments

@@ -90,6 +90,8 @@ def flags(config, **keys):
 
 def beam_flags(data, **keys):
     small = {"data__window": 128, "batch_size": 8, "model__widths": (12, 16), "optimizer__warmup_steps": 20}
+    if "model__name" in keys:
+        del small["model__widths"]
     return flags("detect", **{"data__path": data, "num_steps": 500, **small, **keys})
 
 

@@ -21,6 +21,17 @@ class Dilated(nn.Module):
         return nn.Conv(self.outputs, (3, 3), kernel_dilation=20)(nn.tanh(nn.Conv(4, (5, 5))(x)))
 
 
+class Blocked(nn.Module):
+    """Its `block` has nothing to do with pixels."""
+
+    outputs: int
+    block: int = 5
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dense(self.outputs)(nn.Dense(self.block)(x))
+
+
 class Global(nn.Module):
     outputs: int
 

@@ -69,6 +69,12 @@ class Detector:
     def candidates(self, image: np.ndarray) -> tuple[Float[np.ndarray, "candidates points 2"], np.ndarray]:
         return self._run("propose", image)
 
+    def initial_variables(self) -> Variables:
+        """What the description calls for. Only their shapes matter."""
+        side = getattr(self.net, "size", 64)
+        width, height, _ = self.net.canvas(side, side)
+        return dict(self.net.init(jax.random.key(0), jnp.zeros((height, width, 3)), jnp.zeros((2, 2)), method="locate"))
+
     def traceable(self, frame: UInt8[Array, "height width 3"]) -> dict[str, Array]:
         """All of prediction as one JAX function, for export."""
         canvas, box, origin = self._on_canvas(jnp.broadcast_to(frame.astype(jnp.float32), (*frame.shape[:2], 3)), jnp)

@@ -36,4 +36,9 @@ class ResNet(nn.Module):
         return start + depth_to_space(change, self.block)[:, :height, :width] / 8
 
 
+def block_size(net: nn.Module) -> int:
+    """The side of the squares that a net moves into channels. In a user's net, `block` may mean anything."""
+    return net.block if isinstance(net, ResNet) else 1
+
+
 MODELS: dict[str, type[nn.Module]] = {"chain": Chain, "srcnn": Srcnn, "resnet": ResNet}

@@ -41,7 +41,7 @@ class Restorer:
         self.net = build_net(saved.card)
         self._variables = jax.device_put(saved.variables)
         stated = hasattr(self.net, "reach")
-        self._grid = math.lcm(getattr(self.net, "block", 1), 1 if stated else FOREIGN_GRID)
+        self._grid = math.lcm(_stated_block(self.net), 1 if stated else FOREIGN_GRID)
         reach = self.net.reach if stated else self._probe_reach()
         self._tiles = reach is not None
         self._margin = self._on_grid(FOREIGN_GRID if reach is None else reach)
@@ -89,6 +89,12 @@ class Restorer:
                 place[:] = done[margin : margin + place.shape[0], margin : margin + place.shape[1]]
         assert result is not None
         return result
+
+    def initial_variables(self) -> Variables:
+        """What the description calls for. Only their shapes matter."""
+        side = self._on_grid(PROBE_SIDE)
+        blank = jnp.zeros((1, side, side, self.preparation.inputs))
+        return dict(self.net.init(jax.random.key(0), blank, **modules.mode(self.net, False)))
 
     def traceable(self, frame: UInt8[Array, "height width channels"]) -> dict[str, Array]:
         """All of prediction as one JAX function, for export."""
@@ -143,6 +149,12 @@ def centred_size(net: nn.Module, variables: Variables, side: int, inputs: int) -
     """The side of the net's output for a square input. An unpadded net gives only its centre."""
     patch = jax.ShapeDtypeStruct((1, side, side, inputs), jnp.float32)
     return jax.eval_shape(lambda x: net.apply(variables, x, **modules.mode(net, False)), patch).shape[1]
+
+
+def _stated_block(net: nn.Module) -> int:
+    """Tiles keep to a grid of this size. That is harmless where a user's `block` is a number that means otherwise."""
+    block = getattr(net, "block", 1)
+    return block if isinstance(block, int) and 0 < block <= FOREIGN_GRID else 1
 
 
 def _with_hidden_colour_filled(pixels: Pixels) -> Pixels:

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from laser_jax.media import files, levels, likeness
 from laser_jax.messages import UserError, choose, say, some
-from laser_jax.restore import hdf5, pairs, patches, pictures, scores, sources
+from laser_jax.restore import hdf5, models, pairs, patches, pictures, scores, sources
 from laser_jax.restore.chains import Chain, Images
 from laser_jax.restore.predictor import Restorer, build_net
 from laser_jax.restore.sources import Item, Picture
@@ -59,9 +59,12 @@ class RestorationTask:
         scores.check(preparation, self._val)
         find_copies = near_copies if config.data.path else None  # The built-in pairs are all different.
         self.membership = Membership.for_training(train, self._val, find_copies, earlier)
+        model = config.model.to_dict()
+        if not modules.is_import_path(model["name"]):
+            model.setdefault("block", max(2, preparation.scale))  # For super-resolution, the small image's own grid.
         self.card = {
             "task": "restore",
-            "model": {"block": max(2, preparation.scale)} | config.model.to_dict(),
+            "model": model,
             "preparation": dataclasses.asdict(preparation),
             "encoding": config.data.encoding,
         }
@@ -77,7 +80,7 @@ class RestorationTask:
         if blocks:
             self.sampler = patches.from_blocks(blocks, config)
         else:
-            self.sampler = patches.from_pictures(images, preparation, getattr(self._net, "block", 1), config)
+            self.sampler = patches.from_pictures(images, preparation, models.block_size(self._net), config)
         self._label_size = blocks[0].label_shape[:2] if blocks else self.sampler.window
         self._unit = 1.0 if blocks else preparation.peak
         clean = bool(images) and images[0].input is None

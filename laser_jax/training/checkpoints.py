@@ -10,7 +10,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from laser_jax.messages import UserError, say
-from laser_jax.training import devices
+from laser_jax.training import devices, storage
 from laser_jax.training.task import Variables
 
 
@@ -42,10 +42,11 @@ class Checkpoints:
         try:
             action(*args, **kwargs)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            mend = "restore access to it" if storage.is_access_fault(error) else "free some space"
             reason = str(error).partition(" [")[0]
             raise UserError(
                 f"Can't write a checkpoint to {self._folder} ({reason}). The earlier ones are intact: "
-                "free some space, and the same command resumes."
+                f"{mend}, and the same command resumes."
             ) from None
 
 
@@ -60,9 +61,9 @@ def read_newest(folder: epath.Path, optimizer: Any = None) -> tuple[int, dict[st
     for step in reversed(found):
         try:
             return step, _read(folder / str(step), optimizer)
-        except (PermissionError, MemoryError, ConnectionError, TimeoutError):
-            raise
         except Exception as error:  # Damage shows as whatever the layer that meets it raises.
+            if isinstance(error, MemoryError) or storage.is_access_fault(error):
+                raise
             say(f"Checkpoint {folder / str(step)} is damaged ({type(error).__name__}). Going back to the one before.")
     if not found:
         raise UserError(f"{folder.parent} has no checkpoint yet. Train it first.")

@@ -11,6 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from laser_jax.messages import UserError, choose, progress
+from laser_jax.training import stopping
 
 T = TypeVar("T")
 
@@ -19,6 +20,13 @@ def join_hosts() -> None:
     """Join the job's other processes: those named by JAX_* variables, or else the ones that Slurm or a TPU pod has."""
     if jax.distributed.is_initialized():
         return
+    # This service would take SIGTERM for itself, and only note it.
+    jax.config.update("jax_enable_preemption_service", False)
+    with stopping.sigterm_kills():  # Python can't run a handler while JAX waits, for minutes, for the other hosts.
+        _initialize()
+
+
+def _initialize() -> None:
     if "JAX_NUM_PROCESSES" in os.environ:
         if missing := [name for name in ("JAX_COORDINATOR_ADDRESS", "JAX_PROCESS_ID") if name not in os.environ]:
             raise UserError(f"JAX_NUM_PROCESSES is set, so {' and '.join(missing)} must be too.")

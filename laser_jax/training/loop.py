@@ -4,17 +4,17 @@ import contextlib
 import math
 import signal
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 
 import jax
 import optax
 from ml_collections import ConfigDict
 
 from laser_jax.messages import UserError, say
-from laser_jax.training import checkpoints, devices, feed, metrics, optimizers, stopping
+from laser_jax.training import checkpoints, devices, feed, metrics, optimizers, saved, stopping
 from laser_jax.training.checkpoints import Checkpoints
 from laser_jax.training.progress import Progress, crossed
-from laser_jax.training.runs import RunFolder
+from laser_jax.training.runs import Origin, RunFolder
 from laser_jax.training.step import State, compile_steps, initial_state
 from laser_jax.training.task import Evaluation, Task
 
@@ -22,15 +22,21 @@ CALLS_BETWEEN_POLLS = 10  # How often several hosts ask each other whether one w
 PROFILED_CALLS = range(10, 20)
 
 
-def train(task: Task, config: ConfigDict, run: RunFolder) -> Evaluation:
-    """Train to `num_steps` from wherever the run stands, and evaluate its last step."""
+def train(
+    task: Task, config: ConfigDict, run: RunFolder, origin: Origin, early_signals: Sequence[int] = ()
+) -> Evaluation:
+    """Train to `num_steps` from wherever the run stands, and evaluate its last step.
+
+    `early_signals` holds those that were deferred before the loop began.
+    """
     optimizer = optimizers.build(config.optimizer, config.num_steps)
-    step, state = _start(task, config, run, optimizer)
+    step, state = _start(task, config, run, origin, optimizer)
     if step == config.num_steps:
         return task.evaluate(devices.local_copy(state.variables))
 
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(stopping.deferred_signals())
+        signals.extend(early_signals)
         saver = stack.enter_context(contextlib.closing(Checkpoints(run.checkpoints, config.keep_checkpoints)))
         log = stack.enter_context(metrics.open_log(run, step)) if devices.is_lead() else None
         rate = optimizers.schedule(config.optimizer, config.num_steps)
@@ -72,24 +78,26 @@ def train(task: Task, config: ConfigDict, run: RunFolder) -> Evaluation:
 
 
 def _start(
-    task: Task, config: ConfigDict, run: RunFolder, optimizer: optax.GradientTransformation
+    task: Task, config: ConfigDict, run: RunFolder, origin: Origin, optimizer: optax.GradientTransformation
 ) -> tuple[int, State]:
     """The step and state to go on from. A folder with no checkpoint has nothing to lose, and starts afresh."""
     step, state = 0, None
     if checkpoints.steps(run.checkpoints):
-        run.check_same_run(config.to_dict(), task.data_identity)
+        run.check_same_run(config.to_dict(), task.data_identity, origin)
         template = jax.eval_shape(lambda: initial_state(task, optimizer, config.seed))
         step, items = checkpoints.read_newest(run.checkpoints, template.optimizer)
+        saved.check_fits(items["variables"], {"params": template.variables["params"]}, run.name)
         _announce_resumption(run, step, config.num_steps)
         checkpoints.set_aside_after(run.checkpoints, step)
         state = devices.replicate(State(**items))
     if devices.is_lead():
         if step < config.num_steps:
             run.forget_results()
-        run.record(config.to_dict(), task.card, task.data_identity, resumed=step > 0)
+        run.record(config.to_dict(), task.card, task.data_identity, origin, resumed=step > 0)
         task.membership.write(run)
     if state is None:
         state = jax.jit(lambda: initial_state(task, optimizer, config.seed), out_shardings=devices.replicated())()
+        optimizers.refuse_idle_multipliers(config.optimizer, layers=state.variables["params"].keys())
     if devices.is_lead() and step < config.num_steps:
         size = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
         say(f"Training {size:,} parameters on {devices.describe()}, in {run.name}")

@@ -18,11 +18,8 @@ from laser_jax.training.task import Variables
 def build(known: Mapping[str, type[nn.Module]], settings: Mapping[str, Any], **offered: Any) -> nn.Module:
     """Make the module `settings["name"]`, from those of the settings and offers that it has fields for."""
     name = settings["name"]
-    kind = _import(name) if is_import_path(name) else choose(known, name, "model.name")
-    # A researcher's model may start from a config that holds another model's keys.
-    if name in known and (stray := settings.keys() - offered.keys() - {"name"}.union(*map(_fields, known.values()))):
-        raise UserError(f"The model {name} has no setting {min(stray)}. It has: {', '.join(sorted(_fields(kind)))}.")
-    arguments = {key: _hashable(value) for key, value in {**settings, **offered}.items() if key in _fields(kind)}
+    kind = find(known, name)
+    arguments = {key: _hashable(value) for key, value in {**settings, **offered}.items() if key in fields(kind)}
     try:
         return kind(**arguments)
     except TypeError as error:
@@ -31,17 +28,12 @@ def build(known: Mapping[str, type[nn.Module]], settings: Mapping[str, Any], **o
         ) from None
 
 
+def find(known: Mapping[str, type[nn.Module]], name: str) -> type[nn.Module]:
+    return import_class(name) if is_import_path(name) else choose(known, name, "model.name")
+
+
 def is_import_path(name: str) -> bool:
     return ":" in name
-
-
-def refuse_code(name: str, model: object) -> None:
-    """Importing a module runs it, so a saved model may name one only with the user's consent."""
-    if is_import_path(name):
-        raise UserError(
-            f"{model} needs the Python code {name!r}, and loading it would run that code. "
-            "If you trust both, add --trust_code (in Python, trust_code=True)."
-        )
 
 
 def mode(module: nn.Module, train: bool) -> dict[str, Any]:
@@ -58,11 +50,11 @@ def apply_in_training(module: nn.Module, variables: Variables, key: jax.Array, *
     return output, dict(changed)
 
 
-def _fields(kind: type[nn.Module]) -> set[str]:
+def fields(kind: type[nn.Module]) -> set[str]:
     return {field.name for field in dataclasses.fields(kind)} - {"name", "parent"}
 
 
-def _import(name: str) -> type[nn.Module]:
+def import_class(name: str) -> type[nn.Module]:
     module, _, attribute = name.partition(":")
     if str(Path.cwd()) not in sys.path:  # `python -m` looks there, and an installed command should too.
         sys.path.append(str(Path.cwd()))

@@ -1,6 +1,6 @@
 """Optimisers and learning-rate schedules, by their names in a config."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
-from laser_jax.messages import choose
+from laser_jax.messages import UserError, choose
 
 # Each is a factor on the learning rate, from the settings, the step and the run's length. All but two are Caffe's.
 SCHEDULES: dict[str, Callable[[ConfigDict, jax.Array, int], Any]] = {
@@ -22,6 +22,16 @@ SCHEDULES: dict[str, Callable[[ConfigDict, jax.Array, int], Any]] = {
     "poly": lambda c, step, steps: (1 - step / steps) ** c.power,
     "sigmoid": lambda c, step, steps: jax.nn.sigmoid(c.gamma * (step - c.stepsize)),
 }
+# The settings that shape each schedule.
+SCHEDULE_SETTINGS = {
+    "step": ("gamma", "stepsize"),
+    "multistep": ("gamma", "stepvalues"),
+    "exp": ("gamma",),
+    "inv": ("gamma", "power"),
+    "poly": ("power",),
+    "sigmoid": ("gamma", "stepsize"),
+}
+MULTIPLIERS = ("lr_mult", "decay_mult")
 
 
 def schedule(settings: ConfigDict, num_steps: int) -> optax.Schedule:
@@ -37,6 +47,31 @@ def schedule(settings: ConfigDict, num_steps: int) -> optax.Schedule:
 def build(settings: ConfigDict, num_steps: int) -> optax.GradientTransformation:
     rule = choose(RULES, settings.name, "optimizer.name")(settings, schedule(settings, num_steps))
     return optax.chain(optax.stateless(lambda gradients, _: _clipped(gradients, settings)), rule)
+
+
+def unread_settings(settings: ConfigDict) -> dict[str, str]:
+    """The keys that this optimiser and this schedule don't read, each with the setting that rules it out."""
+    if settings.name == "caffe_sgd":  # A solver file gives every key a value, whatever its policy.
+        return {}
+    shaping = {key for keys in SCHEDULE_SETTINGS.values() for key in keys}
+    idle = sorted(shaping - set(SCHEDULE_SETTINGS.get(settings.schedule, ())))
+    unread = dict.fromkeys(idle, f"optimizer.schedule={settings.schedule}")
+    if settings.name != "sgd":
+        unread["nesterov"] = f"optimizer.name={settings.name}"
+    return unread
+
+
+def refuse_idle_multipliers(settings: ConfigDict, layers: Collection[str] | None = None) -> None:
+    """Only Caffe's rule has multipliers, and each must name one of the model's layers, once those are known."""
+    for table in MULTIPLIERS:
+        for layer, factors in settings[table].items():
+            if all(factor == 1 for factor in factors):
+                continue
+            key = f"optimizer.{table}.{layer}"
+            if settings.name != "caffe_sgd":
+                raise UserError(f"{key} does nothing with {settings.name}. Use caffe_sgd, or set it to 1.0,1.0.")
+            if layers is not None and layer not in layers:
+                raise UserError(f"{key} names no layer of the model. Set it to 1.0,1.0, or use: {', '.join(layers)}.")
 
 
 def _clipped(gradients: Any, settings: ConfigDict) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import json
 import os
 import tempfile
@@ -17,9 +18,18 @@ from ml_collections import ConfigDict
 from laser_jax import defaults
 from laser_jax.media import files
 from laser_jax.messages import UserError
+from laser_jax.training import storage
 
 FORMAT_VERSION = 1
-WRITTEN_FILES = ("config.json", "metrics.jsonl", "scores.json", "report.html")  # Besides run.json.
+WRITTEN_FILES = ("config.json", "metrics.jsonl", "scores.json", "report.html", "split.json")  # Besides run.json.
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Digests of what a config only names. None stands for one that does not apply or is not known."""
+
+    init: str | None = None
+    model_source: str | None = None
 
 
 class RunFolder:
@@ -49,11 +59,16 @@ class RunFolder:
         try:
             return json.loads((self.path / name).read_text(encoding="utf-8"))
         except (OSError, ValueError) as error:
+            if storage.is_access_fault(error):
+                raise
             raise UserError(f"{self.path / name} is missing or damaged ({error}). Restore it from a copy.") from None
 
     def description(self) -> dict[str, Any]:
-        """`run.json`: the format's version, the model's card and the data's identity."""
+        """`run.json`: the format's version, the model's card, the data's identity and the run's origin."""
         return checked_format(self.read("run.json"), self.name)
+
+    def origin(self) -> Origin:
+        return Origin(**self.description().get("origin", {}))
 
     def config(self) -> ConfigDict:
         """The run's config, with the keys that were added to laser_jax after the run began."""
@@ -85,12 +100,14 @@ class RunFolder:
         self.write(name, json.dumps(value, indent=2) + "\n")
 
     def record(
-        self, config: Mapping[str, Any], card: Mapping[str, Any], data: Mapping[str, Any], resumed: bool
+        self, config: Mapping[str, Any], card: Mapping[str, Any], data: Mapping[str, Any], origin: Origin, resumed: bool
     ) -> None:
         """Write `config.json` and `run.json`. A resumed run goes on lacking the keys that it predates."""
         if resumed:
             config = _without_keys(config, self._implied_values().keys() - defaults.LOCATIONS)
-        self.write_json("run.json", {"format_version": FORMAT_VERSION, "card": card, "data": data})
+            origin = dataclasses.replace(origin, init=self.origin().init)  # It was read at step 0, and not since.
+        description = {"card": card, "data": data, "origin": dataclasses.asdict(origin)}
+        self.write_json("run.json", {"format_version": FORMAT_VERSION, **description})
         self.write_json("config.json", config)
 
     def forget_results(self) -> None:
@@ -98,17 +115,23 @@ class RunFolder:
         for name in ("scores.json", "report.html"):
             (self.path / name).unlink(missing_ok=True)
 
-    def check_same_run(self, config: Mapping[str, Any], data: Mapping[str, Any]) -> None:
-        """Refuse to mix two recipes, or two sets of data, in one run."""
+    def check_same_run(self, config: Mapping[str, Any], data: Mapping[str, Any], origin: Origin) -> None:
+        """Refuse to mix two recipes, two versions of a model, or two sets of data, in one run."""
         identity = self.description()["data"]
         before, now = (flatten(json.loads(json.dumps(tree))) for tree in (self.config().to_dict(), config))
-        for settings in (before, now):  # Its weights were read at step 0, and it may have moved since.
-            settings["init"] = PureWindowsPath(settings["init"]).name
+        recorded = self.origin()
+        compares_weights = bool(recorded.init and origin.init)
+        for settings in (before, now):  # `init` may have moved. If it has gone, only its name is left to compare.
+            settings["init"] = "" if compares_weights else PureWindowsPath(settings["init"]).name
         changes = [
             f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
             for key in sorted(before.keys() | now.keys())
             if before.get(key) != now.get(key) and key not in defaults.FREE_ON_RESUME | defaults.LOCATIONS
         ]
+        if compares_weights and recorded.init != origin.init:
+            changes.append(f"it started from other weights than those in {config['init']}")
+        if recorded.model_source and origin.model_source and recorded.model_source != origin.model_source:
+            changes.append(f"the source of {config['model']['name']} has changed")
         changes = changes or [f"the data's {key} changed" for key in data if identity.get(key) != data[key]]
         if changes:
             raise UserError(

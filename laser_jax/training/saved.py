@@ -1,11 +1,15 @@
 """A trained model at rest: the last step of a run, or one `.npz` file that travels without the rest."""
 
+import contextlib
 import dataclasses
 import json
 import zipfile
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import flax.errors
 import jax
 import numpy as np
 from flax import traverse_util
@@ -48,9 +52,45 @@ def read_npz(path: Path) -> Saved:
                 raise UserError(f"{path} claims more than the limit of {MAX_MODEL_BYTES >> 30} GB of weights.")
             arrays = dict(archive)
         description = json.loads(str(arrays.pop("description")))
-    except (ValueError, KeyError, EOFError, TypeError, MemoryError, zipfile.BadZipFile) as error:
+    except (
+        ValueError,
+        KeyError,
+        EOFError,
+        TypeError,
+        MemoryError,
+        RecursionError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise UserError(f"{path} is damaged, or was not written by `laser-jax export` ({error}).") from None
-    return Saved(runs.checked_format(description, str(path))["card"], traverse_util.unflatten_dict(arrays, sep="/"))
+    card = runs.checked_format(description, str(path)).get("card")
+    with described_by(path):
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise UserError(f"{path} holds weights that are NaN or infinite. Export it again.")
+        variables = traverse_util.unflatten_dict(arrays, sep="/")
+        if not (card["task"] and isinstance(card["model"]["name"], str) and variables["params"]):
+            raise ValueError("it names no task, no model or no weights")
+    return Saved(card, variables)
+
+
+@contextlib.contextmanager
+def described_by(name: object) -> Iterator[None]:
+    """Blame the saved model for what goes wrong while a net is built from its description."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, flax.errors.FlaxError) as error:
+        reason = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise _misfit(name, reason) from None
+
+
+def check_fits(variables: Variables, expected: Variables, name: object) -> None:
+    """Refuse weights that the net lacks, as well as those that it misses. Flax would ignore the former."""
+    stored = _shapes({collection: variables.get(collection, {}) for collection in expected})
+    needed = _shapes(expected)
+    for key in sorted(stored.keys() | needed.keys()):
+        if stored.get(key) != needed.get(key):
+            holds, takes = stored.get(key, "nothing"), needed.get(key, "nothing")
+            raise _misfit(name, f"for {key} it holds {holds}, and the model takes {takes}")
 
 
 def starting_from(start: Saved, fresh: Variables) -> Variables:
@@ -58,3 +98,14 @@ def starting_from(start: Saved, fresh: Variables) -> Variables:
     if jax.tree.map(np.shape, start.variables["params"]) != jax.tree.map(np.shape, fresh["params"]):
         raise UserError("The model named by `init` has other layers than this config's. Match them, or set init to ''.")
     return {name: start.variables.get(name, collection) for name, collection in fresh.items()}
+
+
+def _misfit(name: object, reason: str) -> UserError:
+    return UserError(
+        f"The description of {name} does not fit its weights ({reason}). Has it, or its model's code, been changed?"
+    )
+
+
+def _shapes(variables: Variables) -> dict[str, tuple[int, ...]]:
+    leaves = jax.tree.leaves_with_path(variables)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): np.shape(leaf) for path, leaf in leaves}

@@ -4,7 +4,7 @@ import contextlib
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 PATIENCE_S = 10  # If the loop has not answered by then, a second Ctrl+C ends it unsaved.
@@ -30,10 +30,22 @@ def deferred_signals() -> Iterator[list[int]]:
         if number == signal.SIGINT and times[-1] - times[0] > PATIENCE_S:
             raise KeyboardInterrupt("Stopped. The same command resumes from the last checkpoint.")
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, note) for number in numbers}
-    try:
+    with _handled((signal.SIGINT, signal.SIGTERM), note):
         yield received
+
+
+def sigterm_kills() -> contextlib.AbstractContextManager[None]:
+    """Let SIGTERM end the process on the spot, while there is nothing to save."""
+    return _handled((signal.SIGTERM,), signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def _handled(numbers: Sequence[int], handler: Any) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():  # Only the main thread may set handlers.
+        numbers = ()
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        for number, earlier in before.items():
+            signal.signal(number, signal.SIG_DFL if earlier is None else earlier)

@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import sys
+import textwrap
 from pathlib import Path
 
 import jax
@@ -12,6 +13,7 @@ import pytest
 
 import laser_jax
 from laser_jax.api import _task
+from laser_jax.training import devices
 from tests import made
 
 FOUR = {"JAX_NUM_CPU_DEVICES": "4"}
@@ -59,6 +61,31 @@ def test_sigterm_to_one_of_two_processes_ends_both_at_one_saved_step(spawn, pair
     processes[1].send_signal(signal.SIGTERM)
     said = [made.finished(process, 128 + signal.SIGTERM)[1] for process in processes]
     assert all(f"saved at step {made.saved_steps(Path('run'))[-1]}." in text for text in said)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="JAX has no CPU collectives on Windows")
+def test_sigterm_during_start_up_is_not_lost(spawn, hasty_children, pairs):
+    """The model's module is imported after the hosts have joined, and long before the first step."""
+    source = """
+        import os, signal
+        from tests.own_models import Blocked
+        if os.environ["JAX_PROCESS_ID"] == "1":
+            os.kill(os.getpid(), signal.SIGTERM)
+    """
+    made.write(Path("preempted.py"), textwrap.dedent(source))
+    keys = {"model__name": "preempted:Blocked", "num_steps": 2000, "data__on_device": True, "data__window": 8}
+    processes = two_processes(spawn, *made.flags("srcnn", data__path=pairs, **keys), "--workdir=run")
+    for process in processes:
+        assert "saved at step 10." in made.finished(process, 128 + signal.SIGTERM)[1]
+
+
+def test_sigterm_is_fatal_while_a_host_waits_for_the_others(monkeypatch):
+    """Python could not run a handler until the wait was over."""
+    handlers, before = [], signal.signal(signal.SIGTERM, signal.default_int_handler)
+    monkeypatch.setattr(jax.distributed, "initialize", lambda: handlers.append(signal.getsignal(signal.SIGTERM)))
+    devices.join_hosts()
+    handlers.append(signal.signal(signal.SIGTERM, before))
+    assert handlers == [signal.SIG_DFL, signal.default_int_handler]
 
 
 def test_a_batch_that_does_not_divide_is_refused(spawn, pairs):

@@ -1,0 +1,67 @@
+"""Digests of what a config only names: the weights that a run starts from, and the source of a user's model."""
+
+import ast
+import hashlib
+import importlib.util
+import inspect
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+from flax import traverse_util
+
+from laser_jax.media import files
+from laser_jax.training import modules
+from laser_jax.training.task import Variables
+
+
+def weights_digest(variables: Variables) -> str:
+    """The same for a run and for its export."""
+    arrays = sorted(traverse_util.flatten_dict(variables["params"], sep="/").items())
+    return files.combined_digest((name, hashlib.sha256(np.ascontiguousarray(a)).hexdigest()) for name, a in arrays)
+
+
+def source_digest(model_name: str) -> str | None:
+    """Covers the model's module and the user's own modules that it imports, but not comments or layout.
+
+    A built-in model has none. Nor has one in a notebook or in the training script, where settings change beside it.
+    """
+    if not modules.is_import_path(model_name):
+        return None
+    modules.import_class(model_name)
+    first = sys.modules[model_name.partition(":")[0]]
+    if first.__name__ == "__main__":
+        return None
+    sources: dict[str, str] = {}
+    waiting = [first]
+    while waiting:
+        module = waiting.pop()
+        if module.__name__ not in sources and _source_file(module) and _is_same_project(module, first):
+            tree = ast.parse(Path(module.__file__ or "").read_bytes())
+            sources[module.__name__] = ast.unparse(tree)
+            waiting += _imported_modules(tree, module)
+    return files.combined_digest(sorted(sources.values()))
+
+
+def _source_file(module: ModuleType) -> Path | None:
+    file = getattr(module, "__file__", None)
+    return Path(file) if file and file.endswith(".py") else None
+
+
+def _is_same_project(module: ModuleType, first: ModuleType) -> bool:
+    """In the same package or, outside any, in the same folder."""
+    same_package = module.__name__.partition(".")[0] == first.__name__.partition(".")[0]
+    return same_package or Path(inspect.getfile(module)).parent == Path(inspect.getfile(first)).parent
+
+
+def _imported_modules(tree: ast.Module, module: ModuleType) -> list[ModuleType]:
+    """Those that the module's top level imports. One that a function imports may not have been loaded yet."""
+    names = []
+    for node in tree.body:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), module.__package__)
+            names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
+    return [sys.modules[name] for name in names if name in sys.modules]

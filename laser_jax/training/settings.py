@@ -1,0 +1,69 @@
+"""Checks of a config before training: its keys, their ranges, and that each setting has an effect."""
+
+import copy
+import functools
+import runpy
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from laser_jax import defaults
+from laser_jax.messages import UserError, some
+from laser_jax.training import optimizers
+from laser_jax.training.runs import flatten
+
+SUPPLIED_FIELDS = ("outputs", "dtype")  # A model gets these from the task, and not from config.model.
+
+
+def checked(config: ConfigDict) -> ConfigDict:
+    """A copy whose paths hold from any working folder."""
+    config = copy.deepcopy(config)
+    expected = _closed_keys(defaults.for_task(config.get("task")))
+    given = _closed_keys(config)
+    hint = "laser_jax/defaults.py lists the keys, and a model's own go in config.model."
+    if given - expected:
+        raise UserError(f"The config has the unknown key {some(sorted(given - expected))}. {hint}")
+    if expected - given:
+        raise UserError(f"The config lacks {some(sorted(expected - given))}. {hint}")
+    if "name" not in config.model:
+        raise UserError("The config lacks model.name. Name a built-in model, or your own as module:Class.")
+    for key, least in defaults.MINIMA.items():
+        if key in given and config[key] < least:
+            raise UserError(f"{key} is {config[key]}, and must be at least {least}.")
+    for key in defaults.LOCATIONS & given:
+        if config[key] and (path := Path(config[key]).expanduser()).exists():
+            config.update_from_flattened_dict({key: str(path.resolve())})
+    return config
+
+
+def refuse_idle(config: ConfigDict, model_fields: Collection[str]) -> None:
+    """Refuse a setting that would do nothing.
+
+    A flag can't remove a key. So a value that a bundled config holds is let be: it was left over from that config's
+    own model or optimiser, and nobody chose it.
+    """
+    optimizers.refuse_idle_multipliers(config.optimizer)
+    settable = sorted(set(model_fields) - set(SUPPLIED_FIELDS))
+    for key, value in config.model.items():
+        if key not in ("name", *settable) and value not in _bundled_values(f"model.{key}"):
+            others = f"It has: {', '.join(settable)}." if settable else "It has none."
+            raise UserError(f"The model {config.model.name} has no setting {key}. {others}")
+    for key, reader in optimizers.unread_settings(config.optimizer).items():
+        if config.optimizer[key] not in _bundled_values(f"optimizer.{key}"):
+            raise UserError(f"optimizer.{key} does nothing with {reader}. Leave it out.")
+
+
+def _closed_keys(config: ConfigDict) -> set[str]:
+    return {key for key in flatten(config.to_dict()) if not key.startswith(defaults.OPEN)}
+
+
+def _bundled_values(key: str) -> list[Any]:
+    return [config[key] for config in _bundled_configs() if key in config]
+
+
+@functools.cache
+def _bundled_configs() -> list[dict[str, Any]]:
+    paths = [path for path in defaults.bundled_configs() if path.stem != "caffe"]  # That one needs a solver.
+    return [flatten(runpy.run_path(str(path))["get_config"]().to_dict()) for path in paths]
