@@ -17,7 +17,8 @@ MIN_LENGTH_WIDTHS = 2  # Anything stubbier is a blob, which has no direction to 
 MIN_LENGTH_PX = 4
 MAX_WIDTH_PX = 100  # Far wider than any stripe: this is an object.
 PROFILE_STEP_PX = 0.5
-MAX_WIDTH_RATIO = 1.5  # Where a profile is this much wider than those around it, it runs along a crossing line.
+MAX_WIDTH_RATIO = 1.35  # Where a profile is this much wider than those around it, it runs along a crossing line.
+USUAL_WIDTHS = 12  # How long a stretch shows the usual width. A crossing takes up less than half of it.
 SMOOTHING_PX = 1.5  # Along the line, to even out the steps of the pixel grid.
 TOLERANCE_PX = 0.1  # How far the polyline may stray from the measured centres.
 
@@ -68,26 +69,35 @@ def _measure(path: Points, rough_width: float, area: Area, light: Light) -> Line
     is_ring = np.hypot(*(path[0] - path[-1])) < 2 < _length(path) / 4
     points = _evenly(path)
     if not is_ring:  # Thinning bends each end into a corner of the area, so the ends are cut off and grown again.
-        cut = min(int(rough_width), (len(points) - 2) // 3)
+        cut = min(int(rough_width / 2) + 1, (len(points) - 2) // 3)
         points = points[cut : len(points) - cut]
     points = _smoothed(points, max(SMOOTHING_PX, rough_width / 2))
+    for _ in range(2):  # The second pass has truer directions to measure across, and centres the grown ends too.
+        if (line := _centred(points, rough_width, light)) is None:
+            return None
+        points = line.points
+        if not is_ring:
+            points = _grown(points, area, light, rough_width)
+            points = _grown(points[::-1], area, light, rough_width)
+    if is_ring:
+        points = np.vstack([points, points[:1]])
+    is_line = _length(points) >= max(MIN_LENGTH_PX, MIN_LENGTH_WIDTHS * line.width_px)
+    return Line(points, line.width_px) if is_line else None
 
+
+def _centred(points: Points, rough_width: float, light: Light) -> Line | None:
+    """The points moved sideways onto the middle of the light. None if most of them are on no ridge of it."""
     normals = _directions(points)[:, ::-1] * (1, -1)
     offsets, widths = _half_height_crossings(light, points, normals, rough_width)
     measured = np.flatnonzero(np.isfinite(widths))
     if len(measured) < len(points) / 2:
         return None
-    usual = ndimage.median_filter(widths[measured], 8 * int(rough_width) + 9, mode="mirror")
+    usual = ndimage.median_filter(widths[measured], USUAL_WIDTHS * (int(rough_width) + 1), mode="mirror")
     plain = measured[widths[measured] <= MAX_WIDTH_RATIO * usual]
-    offsets = np.interp(np.arange(len(points)), plain, offsets[plain])
-    points = _smoothed(points + offsets[:, None] * normals, max(SMOOTHING_PX, rough_width / 4))
-    width = float(np.median(widths[plain]))
-
-    if is_ring:
-        points = np.vstack([points, points[:1]])
-    else:
-        points = _grown(_grown(points, area, rough_width)[::-1], area, rough_width)[::-1]
-    return Line(points, width) if _length(points) >= max(MIN_LENGTH_PX, MIN_LENGTH_WIDTHS * width) else None
+    centred = _evenly(points[plain] + offsets[plain, None] * normals[plain])  # Straight over the other points.
+    if len(centred) < 2:
+        return None
+    return Line(_smoothed(centred, max(SMOOTHING_PX, rough_width / 6)), float(np.median(widths[plain])))
 
 
 def _half_height_crossings(
@@ -112,13 +122,14 @@ def _half_height_crossings(
     return (ahead - behind) / 2, ahead + behind
 
 
-def _grown(points: Points, area: Area, rough_width: float) -> Points:
-    """The line, carried straight on from its last point to the edge of the area."""
-    heading = points[-1] - points[-min(len(points), int(rough_width) + 4)]
+def _grown(points: Points, area: Area, light: Light, rough_width: float) -> Points:
+    """The line, carried straight on from its last point until the area ends or the light has fallen to half."""
+    heading = points[-1] - points[-min(len(points), int(rough_width / 3) + 4)]
     heading /= max(np.hypot(*heading), 1e-9)
     ahead = points[-1] + np.arange(0.5, 2 * rough_width + 3, 0.5)[:, None] * heading
     in_frame = ((ahead >= -0.5) & (ahead <= np.subtract(area.shape[::-1], 0.5))).all(axis=1)
-    reached = np.logical_and.accumulate(in_frame & (sample(area, ahead) >= 0.5))
+    lit = (sample(area, ahead) >= 0.5) & (sample(light, ahead) >= sample(light, points[-1:]) / 2)
+    reached = np.logical_and.accumulate(in_frame & lit)
     return np.vstack([points, ahead[reached]])
 
 

@@ -26,10 +26,14 @@ MIN_LENGTH_PX = 12  # A shorter piece could be a glint or a speck of dust.
 MIN_LENGTH_WIDTHS = 3
 MIN_DOUBT_PIXELS = 8  # Noise alone makes smaller patches.
 DOUBT_MARGIN_PX = 2
-# A laser only adds light. Where much of the frame grew darker, or the pixels beside a line did, something moved.
-MAX_DARKENED_SHARE = 0.03
-MIN_DARKENING = 12  # In grey levels.
-MAX_DARKENING_BESIDE = 0.5  # As a share of the line's own light.
+MIN_STEP_PX = 2  # Blur joins two lines whose ends are this near, or a little more, into one with a jog in it.
+MAX_STEP_TURN_DEG = 20  # A line goes on the same way after a step. If it turns more, it has a corner.
+# A laser only adds light. Where the frame lost this share of what it gained, or the pixels beside a line did,
+# something moved.
+MAX_LOST_SHARE = 0.5
+DETAIL_PX = 3  # A blur that keeps a scene's detail, and a third as much noise as BLUR_PX does.
+MAX_COARSE_NOISE = 0.5
+MAX_LEFT_OVER = 0.6  # As a share of that detail.
 MOVE_PX = 6  # How far from a line to look for the place that it moved from.
 
 
@@ -39,27 +43,30 @@ def trace(on: Rgb, off: Rgb) -> Truth | None:
     unlit = _exposed_like(off, on).mean(axis=2)
     added = _without_glow(lit - unlit)
     light = ndimage.gaussian_filter(added, BLUR_PX)
-    noise = _noise(added)
+    noise = max(MIN_NOISE, _spread(added, BLUR_PX))
+    if _shows_another_scene(added, lit, noise):
+        return None
 
     # An edge that shook by a pixel must not count as a change, so each pixel is also compared with its neighbours.
     smooth_unlit = ndimage.gaussian_filter(unlit, BLUR_PX)
     surely_added = light - (ndimage.maximum_filter(smooth_unlit, 3) - smooth_unlit)
     surely_lost = (ndimage.minimum_filter(smooth_unlit, 3) - smooth_unlit) - light
-    if np.mean(surely_lost > max(MIN_DARKENING, SURE_SIGMAS * noise)) > MAX_DARKENED_SHARE:
+    gained, lost = (np.count_nonzero(change > LIT_SIGMAS * noise) for change in (surely_added, surely_lost))
+    if lost > max(MIN_DOUBT_PIXELS, MAX_LOST_SHARE * gained):
         return None
     lost_nearby = ndimage.maximum_filter(-light, 2 * MOVE_PX + 1)
 
     def is_sure(line: Line) -> bool:
-        height, sure_height, lost = (
+        height, sure_height, lost_beside = (
             np.median(centre_lines.sample(image, line.points)) for image in (light, surely_added, lost_nearby)
         )
         is_long = len(line.points) >= max(MIN_LENGTH_PX, MIN_LENGTH_WIDTHS * line.width_px)
         is_bright = height >= SURE_SIGMAS * noise and sure_height >= LIT_SIGMAS * noise
-        return bool(is_long and is_bright and lost <= MAX_DARKENING_BESIDE * height)
+        return bool(is_long and is_bright and lost_beside <= MAX_LOST_SHARE * height)
 
     crests = _above_half_height(light)
     found, _ = centre_lines.trace(crests & (light > LIT_SIGMAS * noise), ndimage.gaussian_filter(added, BLUR_PX / 2))
-    lines = list(filter(is_sure, found))
+    lines = [piece for line in found for piece in _cut_at_steps(line) if is_sure(piece)]
     fine_light = np.minimum(light, ndimage.white_tophat(light, FINE_PX))
     doubtful = np.where(crests, light, fine_light) > DOUBTFUL_SIGMAS * noise
     return Truth(tuple(line.shape() for line in lines), tuple(outlines.of_area(_unexplained(doubtful, lines))))
@@ -89,9 +96,16 @@ def _without_glow(added: Light) -> Light:
     return added - ndimage.affine_transform(glow, [1 / step] * 2, output_shape=added.shape, order=1, mode="nearest")
 
 
-def _noise(added: Light) -> float:
-    """The standard deviation of the blurred difference, which a few bright lines don't sway."""
-    return max(MIN_NOISE, MAD_TO_SIGMA * float(np.median(np.abs(ndimage.gaussian_filter(added, BLUR_PX)))))
+def _spread(added: Light, blur_px: float) -> float:
+    """The standard deviation about zero after a blur, measured so that a few bright lines don't sway it."""
+    return MAD_TO_SIGMA * float(np.median(np.abs(ndimage.gaussian_filter(added, blur_px))))
+
+
+def _shows_another_scene(added: Light, lit: Light, noise: float) -> bool:
+    """Whether most of the on frame's own detail is left in the difference, and is too coarse to be noise."""
+    left_over = _spread(added, DETAIL_PX)
+    is_coarse = left_over > max(2 * MIN_NOISE, MAX_COARSE_NOISE * noise)
+    return is_coarse and left_over > MAX_LEFT_OVER * _spread(_without_glow(lit), DETAIL_PX)
 
 
 def _above_half_height(light: Light) -> Area:
@@ -99,6 +113,24 @@ def _above_half_height(light: Light) -> Area:
     down, right = (ndimage.gaussian_filter(slope**2, FINE_PX / 2) for slope in np.gradient(light))
     in_column, in_row = (ndimage.maximum_filter1d(light, WIDEST_PX, axis) for axis in (0, 1))
     return light >= np.where(down > right, in_column, in_row) / 2
+
+
+def _cut_at_steps(line: Line) -> list[Line]:
+    """The pieces of a line between the places where it jumps sideways and then goes on as before."""
+    span = max(3, round(line.width_px))
+    points = line.points
+    middles = np.arange(3 * span, len(points) - 3 * span)
+    before = points[middles - span] - points[middles - 3 * span]
+    across = points[middles + span] - points[middles - span]
+    after = points[middles + 3 * span] - points[middles + span]
+    before, after = (step / np.linalg.norm(step, axis=1, keepdims=True) for step in (before, after))
+    goes_on = np.sum(before * after, axis=1) > np.cos(np.radians(MAX_STEP_TURN_DEG))
+    heading = (before + after) / 2
+    sideways = np.abs(heading[:, 0] * across[:, 1] - heading[:, 1] * across[:, 0])
+    on_step = np.zeros(len(points), bool)
+    on_step[middles] = goes_on & (sideways > max(MIN_STEP_PX, line.width_px))
+    pieces, _ = ndimage.label(~ndimage.binary_dilation(on_step, iterations=span // 2))
+    return [Line(points[piece], line.width_px) for piece in ndimage.find_objects(pieces)]
 
 
 def _unexplained(doubtful: Area, lines: list[Line]) -> Area:
