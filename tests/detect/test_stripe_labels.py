@@ -297,7 +297,7 @@ def test_one_off_frame_serves_many_and_a_pair_that_proves_nothing_is_left_out():
         made.save(Path(f"data/on/{name}.png"), pixels)
     data = frames.read("data", STRIPE)
     assert {frame.name: frame.truth.present for frame in data.train} == {"off.png": False, "on/1.png": True}
-    assert [names for names in data.left_out.values()] == [["on/2.png"], ["on/3.png"], ["on/4.png"]]
+    assert list(data.left_out.values()) == [["on/2.png"], ["on/3.png"], ["on/4.png"]]
 
 
 def test_swapped_folders_do_not_teach_that_a_laser_is_none():

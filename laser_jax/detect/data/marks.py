@@ -65,7 +65,7 @@ def select(label: Label, classes: set[str], options: LabelOptions) -> Label:
 def refuse_fractions_as_pixels(labels: Iterable[Label]) -> None:
     in_pixels = [label for label in labels if label.marks and not label.units.fractions]
     marks = (mark for label in in_pixels for mark in label.marks or ())
-    if in_pixels and all(np.abs(mark.points).max(initial=0) <= MAX_FRACTION for mark in marks):
+    if in_pixels and all(mark.points.size and np.abs(mark.points).max() <= MAX_FRACTION for mark in marks):
         raise UserError(
             f"{in_pixels[0].where}: no coordinate in this set is above 1, so these look like fractions of the image, "
             "where pixels are expected. Multiply them by the width and the height."
