@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from laser_jax import defaults
@@ -52,6 +53,7 @@ def load(
     *,
     crop: Sequence[int | str] | None = None,
     threshold: float | None = None,
+    laser_off: Location | np.ndarray | None = None,
     scale: int | None = None,
     h5_order: str = "matlab",
     trust_code: bool = False,
@@ -60,6 +62,7 @@ def load(
 
     `model` is a run's folder, a bundled model's name, or an `.npz`, `.mat` or `.caffemodel` file. `crop` and
     `threshold` replace a detector's own, and `scale` a restorer's. `h5_order` says who wrote a `.caffemodel`'s patches.
+    `laser_off` is an image, or its file, of a detector's view without the laser.
     A model that names Python code of its own loads only with `trust_code`.
     """
     found = _read_model(model, h5_order)
@@ -72,12 +75,12 @@ def load(
         if scale is not None:
             raise UserError(f"{model} is a detector, and a scale is for restoration.")
         with saved.described_by(model):
-            predictor: Any = Detector(found, crop, threshold)
+            predictor: Any = Detector(found, crop, threshold, laser_off)
     else:
         from laser_jax.restore.predictor import Restorer
 
-        if crop is not None or threshold is not None:
-            raise UserError(f"{model} restores images, and a crop or a threshold is for a detector.")
+        if crop is not None or threshold is not None or laser_off is not None:
+            raise UserError(f"{model} restores images, and a crop, a threshold or laser_off is for a detector.")
         with saved.described_by(model):
             predictor = Restorer(found, scale)
     # Tracing the net takes a moment, and a run of a built-in model has its checksums.

@@ -28,7 +28,7 @@ FREE_ON_RESUME = frozenset(
 # These say where files lie. A resumed run compares the files' content instead.
 LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds"})
 # How runs behaved before a key existed, where that is not the key's default. A run that lacks the key keeps this value.
-FORMAT_1_VALUES: dict[str, object] = {}
+FORMAT_1_VALUES: dict[str, object] = {"mark_grey": False, "tiled": False}
 OPEN = ("model.", "optimizer.lr_mult.", "optimizer.decay_mult.")  # Under these, a config names its own keys.
 MINIMA = {
     **dict.fromkeys(("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window"), 1),
@@ -64,9 +64,12 @@ def for_task(task: str) -> ConfigDict:
 
 def detection() -> ConfigDict:
     config = _common("detect")
-    config.target = "beam"  # Or "spot".
+    config.target = "beam"  # Or "spot" or "stripe".
     config.method = "heatmaps"  # Or "regression", the original detector's.
     config.threshold = 0.5
+    config.search_megapixels = 0.0  # A larger frame is halved until it is no larger, and then searched. 0 never is.
+    config.tiled = True  # The net sees a frame in tiles of one size, so a new frame size costs no compilation.
+    config.mark_grey = True  # The net is told which frames are wholly grey, where a white line may be a laser.
     config.data.crop = placeholder(tuple)  # x, y, width, height
     config.data.window = 256  # The side of the squares that training cuts from frames.
     config.data.rendered = 0.0  # Frames with a rendered target to add, for each real frame.

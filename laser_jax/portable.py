@@ -50,7 +50,7 @@ def _trial_frame(model: Detector | Restorer, shape: tuple[int, int, int]) -> np.
     height, width, channels = shape
     frame = np.zeros((height, width, 3), np.uint8)
     view = model.crop.cut(frame) if isinstance(model, Detector) and model.crop else frame
-    render = lasers.FRAMES[model.target if isinstance(model, Detector) else "beam"]
+    render = lasers.FRAMES.get(model.target.name if isinstance(model, Detector) else "", lasers.beam_frame)
     size = max(64, view.shape[1]), max(64, view.shape[0])
     drawn = (render(np.random.default_rng(seed), size) for seed in range(100))
     view[:] = next(pixels for pixels, points in drawn if points is not None)[: view.shape[0], : view.shape[1]]
@@ -60,8 +60,7 @@ def _trial_frame(model: Detector | Restorer, shape: tuple[int, int, int]) -> np.
 def _expected(model: Detector | Restorer, frame: np.ndarray) -> dict[str, np.ndarray]:
     if isinstance(model, Restorer):
         return {"image": model(frame)}
-    points, confidence = model.best_guess(frame)
-    return {"points": points, "confidence": np.array([confidence])}
+    return {name: value for name, value in model.outputs(frame).items() if name in TOLERANCES}
 
 
 def _to_tflite(function: Callable[..., Any], shape: tuple[int, ...]) -> tuple[bytes, dict[str, str]]:

@@ -1,10 +1,11 @@
-"""Write a labelled synthetic set: images and a labels.csv.
+"""Write a labelled synthetic set: images, with a labels.csv or, for stripes, LabelMe files.
 
 With --backgrounds, the targets are drawn on a site's own target-free frames, just as training draws them.
 
 Example: laser-jax render --output=rendered --backgrounds=empty_skip.mp4
 """
 
+import itertools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,15 +13,23 @@ from pathlib import Path
 
 import numpy as np
 from absl import flags
+from PIL import Image
 
 from laser_jax.commands import parsing
+from laser_jax.detect import targets
 from laser_jax.detect.data import frames, mixing
-from laser_jax.detect.data.formats import table
+from laser_jax.detect.data.formats import labelme, table
 from laser_jax.detect.data.formats.label import LabelOptions
-from laser_jax.detect.geometry import POINT_COUNTS, Points
+from laser_jax.detect.data.frames import Frame
+from laser_jax.detect.geometry import Points
+from laser_jax.detect.targets.base import Target
+from laser_jax.detect.truth import Shape, Truth
 from laser_jax.media import files, images
 from laser_jax.messages import UserError, progress, say
-from laser_jax.synthetic import camera, lasers
+from laser_jax.synthetic import camera
+
+JPEG_QUALITIES = 60, 98
+LARGEST_PHOTO_PX = 1600  # Photographs are kept in memory, shrunk to this.
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -30,7 +39,9 @@ def run(arguments: Sequence[str]) -> None:
     flags.DEFINE_string(
         "like", None, "Labelled frames whose targets to imitate on the backgrounds.", flag_values=values
     )
-    flags.DEFINE_enum("target", "beam", list(POINT_COUNTS), "What to draw.", flag_values=values)
+    flags.DEFINE_enum("target", "beam", list(targets.TARGETS), "What to draw.", flag_values=values)
+    about = "A folder of any photographs without a laser, to use as scenery. Unset: all scenery is drawn."
+    flags.DEFINE_string("photos", None, about, flag_values=values)
     flags.DEFINE_integer("count", 200, "How many frames.", lower_bound=1, flag_values=values)
     flags.DEFINE_string("size", "640x640", "WIDTHxHEIGHT, where there are no backgrounds.", flag_values=values)
     flags.DEFINE_integer("seed", 0, "The same seed gives the same frames.", lower_bound=0, flag_values=values)
@@ -40,27 +51,50 @@ def run(arguments: Sequence[str]) -> None:
     output, size = Path(values.output), parsing.size(values.size, least=64, most=4096)
     if output.exists() and any(output.iterdir()) and not values.overwrite:
         raise UserError(f"{output} is not empty. Choose a new folder, or replace its files with --overwrite.")
-    on_site = []
-    if values.backgrounds:
-        real = frames.read(values.like, LabelOptions(values.target), ("train",)).usable().train if values.like else []
-        known = [frame for frame in real if frame.points is not None] + mixing.read_backgrounds(
-            Path(values.backgrounds)
-        )
-        on_site = mixing.rendered(known, values.count, POINT_COUNTS[values.target], values.seed)
-    elif values.like:
+    if values.like and not values.backgrounds:
         raise UserError("--like needs --backgrounds to draw on.")
+    if values.photos and values.backgrounds:
+        raise UserError("--backgrounds are used as they are, so --photos would do nothing. Give one of the two.")
+    target = targets.named(values.target)
+    on_site = _on_site(target, values) if values.backgrounds else []
+    photos = _read_photos(Path(values.photos)) if values.photos else []
 
     def write(number: int) -> tuple[str, Points | None]:
         if on_site:  # Lossless, so that nothing but the target differs from the site's frames.
-            images.write(output / f"{number}.png", [on_site[number].read()])
-            return f"{number}.png", on_site[number].points
-        rng = np.random.default_rng([values.seed, number])
-        frame, points = lasers.FRAMES[values.target](rng, size)
-        with files.atomic_write(output / f"{number}.jpg") as partial:
-            partial.write_bytes(camera.jpeg(frame, int(rng.integers(70, 96))).read())
-        return f"{number}.jpg", points
+            path, pixels, truth = output / f"{number}.png", on_site[number].read(), on_site[number].truth
+            images.write(path, [pixels])
+        else:
+            rng = np.random.default_rng([values.seed, number])
+            frame = target.render(rng, size, photos)
+            shapes = itertools.starmap(Shape, itertools.zip_longest(frame.shapes, frame.widths_px))
+            path, pixels, truth = output / f"{number}.jpg", frame.pixels, Truth(tuple(shapes), tuple(frame.ignored))
+            with files.atomic_write(path) as partial:
+                partial.write_bytes(camera.jpeg(pixels, int(rng.integers(*JPEG_QUALITIES))).read())
+        if not target.label_columns:
+            document = labelme.document(path.name, (pixels.shape[1], pixels.shape[0]), target, truth, confirmed=True)
+            files.write_text(path.with_suffix(".json"), document)
+        return path.name, truth.points
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         rows = list(progress(pool.map(write, range(values.count)), "Rendering", values.count))
-    table.write(output / table.NAME, values.target, rows)
-    say(f"Rendered {values.count} frames and their {table.NAME} in {output}")
+    if target.label_columns:
+        table.write(output / table.NAME, target.name, rows)
+    say(f"Rendered {values.count} labelled frames in {output}")
+
+
+def _on_site(target: Target, values: flags.FlagValues) -> list[Frame]:
+    real = frames.read(values.like, LabelOptions(target.name), ("train",)).usable().train if values.like else []
+    examples = [frame for frame in real if frame.truth.present]
+    backgrounds = mixing.read_backgrounds(Path(values.backgrounds))
+    return mixing.rendered(examples + backgrounds, values.count, target, values.seed)
+
+
+def _read_photos(folder: Path) -> list[Image.Image]:
+    photos = []
+    for path in files.listing(folder, images.SUFFIXES, deep=True):
+        photo = Image.fromarray(images.to_rgb(images.read(path)))
+        photo.thumbnail((LARGEST_PHOTO_PX, LARGEST_PHOTO_PX))
+        photos.append(photo)
+    if not photos:
+        raise UserError(f"{folder} holds no photographs.")
+    return photos

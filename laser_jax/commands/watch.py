@@ -43,7 +43,7 @@ def run(arguments: Sequence[str]) -> None:
     detector = api.load(values.model, **parsing.model_options(values))
     if not isinstance(detector, Detector):
         raise UserError(f"{values.model} restores images, and watch needs a detector.")
-    if detector.target == "spot" and (values.min_length or values.max_length < math.inf):
+    if not detector.target.has_length and (values.min_length or values.max_length < math.inf):
         raise UserError("A spot has no length. Leave out --min_length and --max_length.")
     if not (values.timeout_s > 0 and values.heartbeat_s > 0):
         raise UserError("--timeout_s and --heartbeat_s must be above 0.")
@@ -56,7 +56,7 @@ def run(arguments: Sequence[str]) -> None:
         if values.save_alarms and event.raises_alarm and event.pixels is not None and event.detection:
             path = Path(values.save_alarms, f"{clock:%Y%m%d-%H%M%S-%f}-frame{event.frame}.jpg")
             try:
-                images.write(path, [pictures.overlay(event.pixels, event.detection, detector.crop)])
+                images.write(path, [pictures.overlay(event.pixels, event.detection, detector)])
                 line["image"] = str(path)
             except OSError as error:  # A full disk must not silence the alarm.
                 say(f"The alarm's frame was not saved: {error}")

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from laser_jax.detect import arrays
+from laser_jax.detect.arrays import AnyArray
 from laser_jax.messages import UserError
 
-Points = Float[np.ndarray, "points 2"]  # x and y of a beam's two ends, or of a spot.
-POINT_COUNTS = {"beam": 2, "spot": 1}
+Points = Float[np.ndarray, "points 2"]  # Rows of x and y.
 
 
 class Crop(NamedTuple):
@@ -75,8 +76,11 @@ class Crop(NamedTuple):
         return ",".join(map(str, self))
 
 
-def top_first(points: Points) -> Points:
-    return points[np.lexsort(points.T)]
+def top_first(points: AnyArray) -> AnyArray:
+    """A beam's ends with the upper one first, or the left one if it is level."""
+    (x1, y1), (x2, y2) = points[0], points[-1]
+    upside_down = (y1 > y2) | ((y1 == y2) & (x1 > x2))
+    return arrays.namespace(points).where(upside_down, points[::-1], points)
 
 
 def length(points: Points) -> float:
@@ -92,3 +96,12 @@ def tilt_deg(points: Points) -> float:
 def error_px(found: Points, truth: Points) -> float:
     """The worse point's distance, under the better pairing."""
     return float(min(np.linalg.norm(found - order, axis=1).max() for order in (truth, truth[::-1])))
+
+
+def in_any_polygon(points: Points, polygons: Sequence[Points]) -> np.ndarray:
+    from matplotlib.path import Path  # It is slow to import, and only scoring needs it.
+
+    inside = np.zeros(len(points), bool)
+    for polygon in polygons:
+        inside |= Path(polygon).contains_points(points)
+    return inside

@@ -7,7 +7,6 @@ from jaxtyping import Float
 
 from laser_jax.detect.data.formats import labelme
 from laser_jax.detect.predictor import Detector
-from laser_jax.detect.truth import Truth
 from laser_jax.media import files, images, video
 from laser_jax.messages import say
 
@@ -32,7 +31,7 @@ def write(detector: Detector, path: Path, confidences: np.ndarray, count: int, f
             pixels, image = frame.pixels(), label.with_suffix(".png")
             images.write(image, [pixels])
             size = pixels.shape[1], pixels.shape[0]
-            guess = Truth.of(detector(pixels).points)
+            guess = detector.target.as_truth(detector(pixels))
             files.write_text(label, labelme.document(image.name, size, detector.target, guess, confirmed=False))
             written += 1
         if frame.number == max(wanted):

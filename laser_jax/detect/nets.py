@@ -12,6 +12,10 @@ from laser_jax.training.layers import depth_to_space, space_to_depth
 
 he_normal = nn.initializers.he_normal()
 
+# How much `Stem` amplifies a pixel's departure from its surroundings, in brightness and in colour.
+BRIGHTNESS_GAIN, COLOUR_GAIN = 4, 12
+SURROUND_CELLS = 5
+
 
 class Stem(nn.Module):
     """Turns each block of pixels into features.
@@ -23,17 +27,18 @@ class Stem(nn.Module):
     features: int
     block: int
     dtype: Any = jnp.float32
+    colour_gain: float = 1  # Of the surroundings' own colour, which is where a camera that smears colour leaves it.
 
     @nn.compact
     def __call__(self, images: Float[Array, "batch height width 3"]) -> Float[Array, "batch rows columns features"]:
         area = self.block**2
         kernel = self.param("kernel", he_normal, (area * 3, self.features)).reshape(area, 3, -1)
-        kernel = 12 * kernel - 8 * kernel.mean(axis=1, keepdims=True)
+        kernel = _amplified(kernel, BRIGHTNESS_GAIN, COLOUR_GAIN)
         # One product gives both the features and each block's mean colour.
         means = np.tile(np.eye(3, dtype=np.float32) / area, (area, 1))
         both = space_to_depth(images, self.block) @ jnp.concatenate([kernel.reshape(area * 3, -1), means], axis=1)
         local = _box_blur(both[..., -3:])
-        level = self.param("level", nn.initializers.normal(0.3), (3, self.features))
+        level = _amplified(self.param("level", nn.initializers.normal(0.3), (3, self.features)), 1, self.colour_gain)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         return nn.relu(both[..., :-3] + local @ (level - kernel.sum(axis=0)) + bias).astype(self.dtype)
 
@@ -67,6 +72,41 @@ class UNet(nn.Module):
         return nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01))(x.astype(jnp.float32))
 
 
+class ResidualUNet(nn.Module):
+    """Maps at a quarter of the frame's size, with more depth and a wider view than `UNet`.
+
+    Nearly all of its work is done at the coarser levels, where it is cheap. They decide what is a laser, and the
+    finest level only says exactly where.
+    """
+
+    outputs: int
+    widths: tuple[int, ...] = (32, 48, 64, 96)  # At strides of 4, 8, 16 and so on.
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, images: Float[Array, "batch height width 3"]) -> Float[Array, "batch rows columns outputs"]:
+        def conv(x: Array, width: int) -> Array:
+            return nn.relu(nn.Conv(width, (3, 3), kernel_init=he_normal, dtype=self.dtype)(x))
+
+        def residual(x: Array) -> Array:
+            return x + conv(x, x.shape[-1]) / 2
+
+        def dense(x: Array, width: int) -> Array:
+            return nn.Dense(width, dtype=self.dtype)(x)
+
+        x = Stem(self.widths[0], 4, self.dtype, colour_gain=COLOUR_GAIN)(images)
+        skips = [x]
+        for width in self.widths[1:]:
+            x = residual(nn.relu(dense(space_to_depth(x, 2), width)))
+            skips.append(x)
+        x = residual(x)
+        for skip in skips[-2:0:-1]:
+            x = residual(skip + depth_to_space(dense(x, 4 * skip.shape[-1]), 2) / 2)
+        x = nn.relu(skips[0] + depth_to_space(dense(x, 4 * self.widths[0]), 2) / 2)
+        x = conv(x, self.widths[0] // 2)
+        return nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01))(x.astype(jnp.float32))
+
+
 class Refiner(nn.Module):
     """A heat map at full resolution, for a small window around a rough point."""
 
@@ -82,12 +122,19 @@ class Refiner(nn.Module):
         return depth_to_space(nn.Dense(4, kernel_init=nn.initializers.normal(0.01))(x.astype(jnp.float32)), 2)[..., 0]
 
 
+def _amplified(kernel: Float[Array, "*pixels 3 features"], brightness_gain: float, colour_gain: float) -> Array:
+    """The same as scaling the brightness and the colour of the kernel's input, at none of the cost."""
+    brightness = kernel.mean(axis=-2, keepdims=True)
+    return brightness_gain * brightness + colour_gain * (kernel - brightness)
+
+
 def _box_blur(x: Float[Array, "batch rows columns channels"]) -> Float[Array, "batch rows columns channels"]:
-    """The mean of 5 × 5 cells. The edge is mirrored, or it would stand out as a line."""
+    """The mean of the surrounding cells. The edge is mirrored, or it would stand out as a line."""
     _, rows, columns, _ = x.shape
-    x = jnp.pad(jax.lax.stop_gradient(x), ((0, 0), (2, 2), (2, 2), (0, 0)), mode="symmetric")
-    x = sum((x[:, i : i + rows] for i in range(1, 5)), x[:, :rows])
-    return sum((x[:, :, i : i + columns] for i in range(1, 5)), x[:, :, :columns]) / 25
+    radius, shifts = SURROUND_CELLS // 2, range(1, SURROUND_CELLS)
+    x = jnp.pad(jax.lax.stop_gradient(x), ((0, 0), (radius, radius), (radius, radius), (0, 0)), mode="symmetric")
+    x = sum((x[:, i : i + rows] for i in shifts), x[:, :rows])
+    return sum((x[:, :, i : i + columns] for i in shifts), x[:, :, :columns]) / SURROUND_CELLS**2
 
 
-MODELS: dict[str, type[nn.Module]] = {"unet": UNet}
+MODELS: dict[str, type[nn.Module]] = {"unet": UNet, "residual_unet": ResidualUNet}

@@ -1,6 +1,5 @@
 """The original detector: three convolutions and two dense layers, which regress the ends from the whole frame."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -9,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from laser_jax.detect.geometry import POINT_COUNTS
+from laser_jax.detect import geometry, targets
+from laser_jax.detect.card import DetectorCard
 from laser_jax.messages import UserError
 from laser_jax.training import modules
 from laser_jax.training.layers import space_to_depth
-from laser_jax.training.task import Batch
+from laser_jax.training.task import Batch, Variables
 
 KERNELS = (10, 6, 3)
 SMALLEST_SIDE = 104
@@ -130,18 +130,23 @@ class RegressionDetector(nn.Module):
     size: int
 
     @classmethod
-    def from_card(cls, card: Mapping[str, Any], dtype: Any = jnp.float32) -> "RegressionDetector":
-        outputs, size = 2 * POINT_COUNTS[card["target"]] + 1, card["model"]["size"]
-        return cls(modules.build(MODELS, card["model"], outputs=outputs, size=size, dtype=dtype), size)
+    def from_card(cls, card: DetectorCard, dtype: Any = jnp.float32) -> "RegressionDetector":
+        point_count, size = targets.named(card.target).point_count, card.model["size"]
+        if point_count is None:
+            raise UserError(f"The regression method gives a fixed number of points, so it can't find a {card.target}.")
+        return cls(modules.build(MODELS, card.model, outputs=2 * point_count + 1, size=size, dtype=dtype), size)
 
-    def canvas(self, width: int, height: int) -> tuple[int, int, int]:
+    @nn.nowrap
+    def initial_variables(self, key: jax.Array) -> Variables:
+        return dict(self.init(key, np.zeros((self.size, self.size, 3), np.uint8), method="locate"))
+
+    def check_size(self, width: int, height: int) -> None:
         if (width, height) != (self.size, self.size):
             mend = "Set model.size to train on smaller squares."
             if min(width, height) >= self.size:
                 crop = f"{(width - self.size) // 2},{(height - self.size) // 2},{self.size},{self.size}"
                 mend = f"Choose a crop that holds the beam: --crop={crop}, or --config.data.crop={crop} in training."
             raise UserError(f"This detector reads frames of {self.size}×{self.size} only, not {width}×{height}. {mend}")
-        return width, height, 0
 
     def __call__(self, batch: Batch, key: jax.Array, train: bool) -> Float[Array, ""]:
         """With a target, the sum of the squared errors. Without, that of presence alone, as many times over."""
@@ -151,11 +156,9 @@ class RegressionDetector(nn.Module):
         errors = (outputs - truth) ** 2
         return jnp.mean(jnp.where(present > 0, errors.sum(axis=1), outputs.shape[1] * errors[:, -1]))
 
-    def locate(
-        self, canvas: UInt8[Array, "height width 3"], frame: Float[Array, "2 2"]
-    ) -> tuple[Float[Array, "points 2"], Float[Array, ""]]:
-        outputs = self._outputs(canvas[None], train=False)[0]
-        return outputs[:-1].reshape(-1, 2) * self.size, outputs[-1]
+    def locate(self, frame: UInt8[Array, "height width 3"]) -> dict[str, Array]:
+        outputs = self._outputs(frame[None], train=False)[0]
+        return {"points": geometry.top_first(outputs[:-1].reshape(-1, 2) * self.size), "confidence": outputs[-1:]}
 
     def _outputs(self, frames: UInt8[Array, "batch height width 3"], train: bool) -> Float[Array, "batch outputs"]:
         logits = self.net(frames.astype(jnp.float32) / 255, **modules.mode(self.net, train))

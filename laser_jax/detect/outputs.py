@@ -1,110 +1,102 @@
-"""What `predict` writes for a detector: `predictions.csv`, overlays, and a report on each video."""
+"""What `predict` writes for a detector: its tables, overlays, and a report on each video."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from laser_jax.detect import guesses, pictures
-from laser_jax.detect.predictor import Detection, Detector
+from laser_jax.detect.detection import Detection
+from laser_jax.detect.predictor import Detector
 from laser_jax.media import files, images, inputs, outputs, video
 from laser_jax.media.images import Rgb
 from laser_jax.media.inputs import Source
 from laser_jax.messages import progress, say
-from laser_jax.report import page, plots
+from laser_jax.report import page
+from laser_jax.report.traces import Trace
 
-GEOMETRY = {"beam": ("x1", "y1", "x2", "y2", "length_px", "angle_deg"), "spot": ("x", "y")}
-MOST_PLOTTED = 2000
-
-
-class Trace:
-    """A quantity through any video, in bounded memory: the first, least and greatest value of each stretch."""
-
-    def __init__(self) -> None:
-        self.frames = self.present = 0
-        self._stretch = 1
-        self._rows: list[list[float]] = []
-
-    def add(self, time_s: float, value: float, present: bool) -> None:
-        if self.frames % self._stretch == 0 and len(self._rows) == MOST_PLOTTED:
-            self._rows = [_merged(*pair) for pair in zip(self._rows[::2], self._rows[1::2], strict=True)]
-            self._stretch *= 2
-        row = [time_s, value, value, value]
-        self._rows.append(_merged(self._rows.pop(), row) if self.frames % self._stretch else row)
-        self.frames, self.present = self.frames + 1, self.present + present
-
-    def section(self, name: str, quantity: str) -> str:
-        times, sample, low, high = np.array(self._rows).T
-        summary = f"The target is present in {self.present} of {self.frames} frames."
-        if np.isfinite(sample).any():
-            least, middle, most = np.nanpercentile(sample, (5, 50, 95))
-            summary += (
-                f" The median {quantity} is {middle:.4g}, and nine values in ten lie from {least:.4g} to {most:.4g}."
-            )
-        return page.section(name, page.paragraph(summary), page.plot(plots.band(times, low, high, quantity), quantity))
+PREDICTIONS = "predictions.csv"
+FRAME_COLUMNS = ("source", "frame", "time_s")  # Every table starts with these.
+SAMPLE_FRAMES = 4
 
 
-def write_all(
-    detector: Detector, sources: Sequence[Source], folder: outputs.Folder, overlays: bool, to_label: int
-) -> list[str]:
-    """Run on each file, and return the faults of those that failed."""
-    sections: list[str] = []
-    output = folder.path
-    is_beam, columns = detector.target == "beam", GEOMETRY[detector.target]
+class Writer:
+    """Runs a detector on files, and writes what it finds to one folder."""
 
-    def suffix(source: Source) -> str:
-        return ".mp4" if source.is_video else ".tif" if source.path.suffix.lower() in images.TIFF_SUFFIXES else ".jpg"
+    def __init__(self, detector: Detector, folder: outputs.Folder, overlays: bool, to_label: int) -> None:
+        self._detector, self._folder, self._overlays, self._to_label = detector, folder, overlays, to_label
+        self._add_row: Mapping[str, Callable[[Iterable[Any]], None]] = {}
+        self._sections: list[str] = []
+        self._frame_count = 0
+        self.found_any = False
+        self.sample: list[Rgb] = []  # A few of the frames: the 1st, 10th, 100th and 1000th.
 
-    def detect(source: Source, number: int, time_s: float | None, pixels: Rgb) -> Detection:
-        found = detector(pixels)
-        numbers = [] if found.points is None else [*found.points.flat, *[found.length_px, found.angle_deg] * is_beam]
-        geometry = [f"{value:.2f}" for value in numbers] or [""] * len(columns)
-        stamp = "" if time_s is None else f"{time_s:.4f}"
-        add_row(
-            [as_text(source.name.as_posix()), number, stamp, int(found.present), f"{found.confidence:.4f}", *geometry]
-        )
-        return found
+    def write_all(self, sources: Sequence[Source]) -> list[str]:
+        """Run on each file, and return the faults of those that failed."""
+        folder, target = self._folder, self._detector.target
+        paths = inputs.output_paths(sources, folder.path, _overlay_suffix)
+        report = folder.path / "report.html"
+        if self._overlays:
+            folder.claim(paths)
+        if any(source.is_video for source in sources):
+            folder.claim([report])
+        tables = {PREDICTIONS: ("present", "confidence", *target.columns), **target.further_tables}
+        with contextlib.ExitStack() as stack:
+            self._add_row = {
+                name: stack.enter_context(folder.table(name, (*FRAME_COLUMNS, *columns)))
+                for name, columns in tables.items()
+            }
+            faults = inputs.work_through(sources, paths, self._write)
+        if self._sections:
+            files.write_text(report, page.render("Predictions", {}, self._sections))
+        return faults
 
-    def write_video(source: Source, path: Path) -> None:
-        trace, confidences = Trace(), []
-        with video.writer(path) if overlays else contextlib.nullcontext() as add:
-            for frame, pixels in progress(video.read_ahead(source.path), source.path.name):
-                found = detect(source, frame.number, frame.time_s, pixels)
-                trace.add(frame.time_s, (found.length_px or np.nan) if is_beam else found.confidence, found.present)
-                confidences += [found.confidence] * bool(to_label)
-                if add:
-                    add(pictures.overlay(pixels, found, detector.crop), frame.time_s)
-        say(f"{source.name}: a {detector.target} is present in {trace.present} of {trace.frames} frames.")
-        sections.append(trace.section(source.name.as_posix(), "length in px" if is_beam else "confidence"))
-        if to_label:
-            stem = "_".join(path.relative_to(output).with_suffix("").parts)
-            guesses.write(detector, source.path, np.array(confidences), to_label, output / "to_label", stem)
-
-    def pages(source: Source) -> Iterator[Rgb]:
-        for number, pixels in enumerate(images.read_rgb_pages(source.path)):
-            found = detect(source, number, None, pixels)
-            if overlays:
-                yield pictures.overlay(pixels, found, detector.crop)
-
-    def write(source: Source, path: Path) -> None:
+    def _write(self, source: Source, path: Path) -> None:
         if source.is_video:
-            write_video(source, path)
-        elif overlays:
-            images.write(path, pages(source))
+            self._write_video(source, path)
+        elif self._overlays:
+            images.write(path, (pictures.overlay(*page, self._detector) for page in self._pages(source)))
         else:
-            list(pages(source))
+            for _ in self._pages(source):
+                pass
 
-    paths = inputs.output_paths(sources, output, suffix)
-    if overlays:
-        folder.claim(paths)
-    if any(source.is_video for source in sources):
-        folder.claim([output / "report.html"])
-    with folder.table("predictions.csv", ["source", "frame", "time_s", "present", "confidence", *columns]) as add_row:
-        faults = inputs.work_through(sources, paths, write)
-    if sections:
-        files.write_text(output / "report.html", page.render("Predictions", {}, sections))
-    return faults
+    def _pages(self, source: Source) -> Iterator[tuple[Rgb, Detection]]:
+        for number, pixels in enumerate(images.read_rgb_pages(source.path)):
+            yield pixels, self._detect(source, number, None, pixels)
+
+    def _write_video(self, source: Source, path: Path) -> None:
+        detector, target = self._detector, self._detector.target
+        trace, confidences = Trace(), []
+        with video.writer(path) if self._overlays else contextlib.nullcontext() as add_frame:
+            for frame, pixels in progress(video.read_ahead(source.path), source.path.name):
+                found = self._detect(source, frame.number, frame.time_s, pixels)
+                plotted = found.length_px if target.has_length else found.confidence
+                trace.add(frame.time_s, np.nan if plotted is None else plotted, found.present)
+                if self._to_label:
+                    confidences.append(found.confidence)
+                if add_frame:
+                    add_frame(pictures.overlay(pixels, found, detector), frame.time_s)
+        say(f"{source.name}: a {target.name} is present in {trace.present} of {trace.frames} frames.")
+        quantity = "length in px" if target.has_length else "confidence"
+        self._sections.append(trace.section(source.name.as_posix(), quantity))
+        if self._to_label:
+            output = self._folder.path
+            stem = "_".join(path.relative_to(output).with_suffix("").parts)
+            guesses.write(detector, source.path, np.array(confidences), self._to_label, output / "to_label", stem)
+
+    def _detect(self, source: Source, number: int, time_s: float | None, pixels: Rgb) -> Detection:
+        found, target = self._detector(pixels), self._detector.target
+        place = [as_text(source.name.as_posix()), number, "" if time_s is None else f"{time_s:.4f}"]
+        self._add_row[PREDICTIONS]([*place, int(found.present), f"{found.confidence:.4f}", *target.cells(found)])
+        for table, cells in target.further_rows(found):
+            self._add_row[table]([*place, *cells])
+        self.found_any |= found.present
+        self._frame_count += 1
+        if len(self.sample) < SAMPLE_FRAMES and self._frame_count == 10 ** len(self.sample):
+            self.sample.append(pixels)
+        return found
 
 
 def as_text(name: str) -> str:
@@ -112,5 +104,7 @@ def as_text(name: str) -> str:
     return f"./{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
-def _merged(first: list[float], second: list[float]) -> list[float]:
-    return [*first[:2], np.fmin(first[2], second[2]), np.fmax(first[3], second[3])]
+def _overlay_suffix(source: Source) -> str:
+    if source.is_video:
+        return ".mp4"
+    return ".tif" if source.path.suffix.lower() in images.TIFF_SUFFIXES else ".jpg"

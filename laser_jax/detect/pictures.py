@@ -5,98 +5,114 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from laser_jax.detect.geometry import Crop, Points
-from laser_jax.detect.predictor import Detection
-from laser_jax.detect.scores import Outcome
+from laser_jax import polylines
+from laser_jax.detect import scores
+from laser_jax.detect.data.frames import Frame
+from laser_jax.detect.detection import Detection
+from laser_jax.detect.predictor import Detector
+from laser_jax.detect.targets.base import Outcome, Target
+from laser_jax.detect.truth import Truth
 from laser_jax.media.images import Rgb
 from laser_jax.report import page, plots
 
-FOUND, TRUTH = (0, 230, 255), (255, 220, 0)  # No laser is cyan or yellow.
+FOUND, TRUTH, IGNORED = (0, 230, 255), (255, 220, 0), (130, 130, 130)  # No laser is cyan or yellow.
+DASH_PX = 9  # A line is drawn in dashes on top of the laser, which shows between them.
 CARD_SIDE, CLOSE_UP_PIXELS, CLOSE_UP_ZOOM = 360, 30, 6
 WORST_SHOWN = 8
+WRONG_PRESENCE_PX = 50  # Among the worst cases, a miss or a false alarm ranks with an error of this size.
 
 
-def overlay(frame: Rgb, detection: Detection, crop: Crop | None) -> Rgb:
+def overlay(frame: Rgb, detection: Detection, detector: Detector) -> Rgb:
     picture = Image.fromarray(frame)
     draw, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 640))
-    if crop:
+    if crop := detector.crop:
         draw.rectangle((crop.x, crop.y, crop.x + crop.width - 1, crop.y + crop.height - 1), outline="white", width=unit)
-    _mark(draw, detection.points, FOUND, 11 * unit, unit + 1)
-    verdict = (
-        "absent" if not detection.present else f"{detection.length_px:.1f} px" if detection.length_px else "present"
-    )
+    ring_px = (4 if detector.target.many_per_frame else 11) * unit
+    _draw_shapes(draw, detector.target.as_truth(detection), FOUND, ring_px, unit + 1)
+    if not detection.present:
+        verdict = "absent"
+    elif detection.length_px is None:
+        verdict = "present"
+    else:
+        verdict = f"{detection.length_px:.1f} px"
     text = f"{verdict}  (confidence {detection.confidence:.2f})"
     draw.text((8 * unit, 6 * unit), text, FOUND, font_size=15 * unit, stroke_width=unit, stroke_fill="black")
     return np.asarray(picture)
 
 
-def card(frame: Rgb, truth: Points | None, found: Points | None = None) -> Rgb:
-    """The frame made small, beside a close-up of each point."""
+def card(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
+    """The frame made small, beside close-ups of the first shape's ends."""
     whole = Image.fromarray(frame)
     shrink = CARD_SIDE / max(whole.size)
     small = whole.resize((max(1, round(whole.width * shrink)), max(1, round(whole.height * shrink))))
+    layers = [(truth, TRUTH, 7), (found or Truth(), FOUND, 11)]
+    for shapes, colour, ring_px in layers:
+        _draw_shapes(ImageDraw.Draw(small), shapes.scaled(shrink), colour, ring_px / max(1, len(shapes.shapes)), 1)
     side = CLOSE_UP_PIXELS * CLOSE_UP_ZOOM
-    marks = [
-        (points, colour, radius)
-        for points, colour, radius in ((truth, TRUTH, 7), (found, FOUND, 11))
-        if points is not None
-    ]
-    for points, colour, radius in marks:
-        _mark(ImageDraw.Draw(small), (points + 0.5) * shrink - 0.5, colour, radius, 1)
     sheet = Image.new("RGB", (CARD_SIDE + side, CARD_SIDE), (40, 40, 40))
     sheet.paste(small)
-    for row, centre in enumerate(marks[0][0] if marks else []):
+    shown = [shape.points for shapes, _, _ in layers for shape in shapes.shapes]
+    for row, centre in enumerate(_ends(shown[0]) if shown else []):
         left, top = centre.round().astype(int) - CLOSE_UP_PIXELS // 2
         close = whole.crop((left, top, left + CLOSE_UP_PIXELS, top + CLOSE_UP_PIXELS))
         close = close.resize((side, side), Image.Resampling.NEAREST)
-        for points, colour, radius in marks:
-            for point in (points - (left, top) + 0.5) * CLOSE_UP_ZOOM - 0.5:
-                _mark(ImageDraw.Draw(close), point[None], colour, 2 * radius, 2)
+        for shapes, colour, ring_px in layers:
+            _draw_shapes(
+                ImageDraw.Draw(close), shapes.shifted(-left, -top).scaled(CLOSE_UP_ZOOM), colour, 2 * ring_px, 2
+            )
         sheet.paste(close, (CARD_SIDE, row * side))
     return np.asarray(sheet)
 
 
-def report_sections(outcomes: Sequence[Outcome]) -> list[str]:
+def report_sections(detector: Detector, frames: Sequence[Frame], outcomes: Sequence[Outcome]) -> list[str]:
     if not outcomes:
         return []
-    error = "error of the worse point, px"
+    target = detector.target
     spreads = {
-        error: {"": [outcome.error_px for outcome in outcomes if outcome.error_px is not None]},
+        target.error_name: {"": [error for error in map(target.error, outcomes) if error is not None]},
         "confidence": {
-            name: [outcome.found.confidence for outcome in outcomes if (outcome.truth is not None) == present]
-            for name, present in (("with a target", True), ("without", False))
+            "with a target": [outcome.confidence for outcome in outcomes if outcome.labelled],
+            "without": [outcome.confidence for outcome in outcomes if not outcome.labelled],
         },
     }
-    worst = sorted(outcomes, key=_badness, reverse=True)[:WORST_SHOWN]
-    cards = [(_caption(outcome), card(outcome.frame.read(), outcome.truth, outcome.found.points)) for outcome in worst]
+    ranked = sorted(zip(frames, outcomes, strict=True), key=lambda pair: _badness(target, pair[1]), reverse=True)
+    cards = []
+    for frame, outcome in ranked[:WORST_SHOWN]:
+        pixels = frame.read()
+        picture = card(pixels, scores.visible_truth(detector, frame), target.as_truth(detector(pixels)))
+        cards.append((f"{frame.name}: {_verdict(target, outcome)}, confidence {outcome.confidence:.2f}", picture))
+    histograms = plots.histograms(spreads, log=target.error_name)
+    legend = page.paragraph("Yellow is the label, and cyan the prediction.")
     return [
-        page.section("Spread of errors", page.plot(plots.histograms(spreads, log=error), "Errors and confidences")),
-        page.section(
-            "Worst cases", page.paragraph("Yellow is the label, and cyan the prediction."), page.gallery(cards)
-        ),
+        page.section("Spread of errors", page.plot(histograms, "Errors and confidences")),
+        page.section("Worst cases", legend, page.gallery(cards)),
     ]
 
 
-def _badness(outcome: Outcome) -> float:
-    """A wrong presence counts as much as a point that is 50 px off."""
-    return 50 if outcome.found.present != (outcome.truth is not None) else outcome.error_px or 0
+def _badness(target: Target, outcome: Outcome) -> float:
+    error = target.error(outcome) or 0
+    return error if outcome.found == outcome.labelled else max(error, WRONG_PRESENCE_PX)
 
 
-def _caption(outcome: Outcome) -> str:
-    if outcome.error_px is not None:
-        verdict = f"off by {outcome.error_px:.2f} px"
-    else:
-        verdict = "false alarm" if outcome.found.present else "no target" if outcome.truth is None else "missed"
-    return f"{outcome.frame.name}: {verdict}, confidence {outcome.found.confidence:.2f}"
+def _verdict(target: Target, outcome: Outcome) -> str:
+    if outcome.labelled and outcome.found:
+        return f"off by {target.error(outcome):.2f} px"
+    if outcome.found:
+        return "false alarm"
+    return "missed" if outcome.labelled else "no target"
 
 
-def _mark(draw: ImageDraw.ImageDraw, points: Points | None, colour: tuple[int, ...], radius: float, width: int) -> None:
-    """A ring around each point. A beam's line is drawn beside it, so that the beam itself still shows."""
-    if points is None:
-        return
-    for point in points:
-        draw.ellipse((*(point - radius), *(point + radius)), outline=colour, width=width)
-    if len(points) == 2:
-        along = points[1] - points[0]
-        aside = along[::-1] * (1, -1) * radius / max(np.hypot(*along), 1)
-        draw.line((points + aside).ravel().tolist(), colour, width)
+def _draw_shapes(draw: ImageDraw.ImageDraw, truth: Truth, colour: tuple[int, ...], ring_px: float, width: int) -> None:
+    """A ring around each spot or end, and dashes along each line."""
+    for polygon in truth.ignored:
+        draw.polygon(polygon.ravel().tolist(), outline=IGNORED)
+    for shape in truth.shapes:
+        for end in _ends(shape.points):
+            draw.ellipse((*(end - ring_px), *(end + ring_px)), outline=colour, width=width)
+        line, dash = polylines.resampled(shape.points).round(), DASH_PX * width // 2
+        for start in range(0, len(line) - 1, 2 * dash):
+            draw.line(line[start : start + dash + 1].ravel().tolist(), colour, width)
+
+
+def _ends(points: np.ndarray) -> np.ndarray:
+    return points[[0, -1]] if len(points) > 1 else points

@@ -1,66 +1,69 @@
-"""From a rough point to a fraction of a pixel."""
+"""From a rough point to a fraction of a pixel, by a heat map of a small window around it."""
 
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, Float
+
+from laser_jax.detect import arrays
+from laser_jax.detect.arrays import AnyArray
 
 SIDE = 32
-OFFSETS = np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2
+OFFSETS = np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2  # Of a window's pixels from its centre.
+# The radius in pixels and the sharpness of each look. The first picks one peak, and the second measures it.
+LOOKS = ((SIDE, 4), (5, 1))
 
-HeatMaps = Callable[[Float[Array, "n side side 3"]], Float[Array, "n side side"]]
 
-
-def axes_towards(direction: Float[Array, "*n 2"]) -> Float[Array, "*n 2 2"]:
+def axes_towards(direction: AnyArray) -> AnyArray:
     """A window's x and y axes in the frame. Turned so that the beam runs down it, every end looks alike."""
-    down = direction / jnp.sqrt(jnp.sum(direction**2, axis=-1, keepdims=True) + 1e-9)
-    return jnp.stack([down[..., ::-1] * jnp.array([1, -1]), down], axis=-2)
+    down = direction / arrays.norm(direction)[..., None]
+    right = down @ np.array([[0, -1], [1, 0]], np.float32)
+    return arrays.namespace(down).stack([right, down], axis=-2)
 
 
-def cut_window(
-    image: Shaped[Array, "height width 3"], centre: Float[Array, "2"], axes: Float[Array, "2 2"]
-) -> Float[Array, "side side 3"]:
-    """Sample bilinearly, with black beyond the image."""
-    height, width, _ = image.shape
-    places = centre + OFFSETS[None, :, None] * axes[0] + OFFSETS[:, None, None] * axes[1]
-    corners = jnp.floor(places) + np.array([[0, 0], [1, 0], [0, 1], [1, 1]], np.float32)[:, None, None]
-    inside = corners.clip(0, np.array([width - 1, height - 1], np.float32))
-    shares = (1 - jnp.abs(places - corners)) * (inside == corners)
-    x, y = inside[..., 0].astype(jnp.int32), inside[..., 1].astype(jnp.int32)
-    pixels = image.reshape(-1, 3).at[(y * width + x).ravel()].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    return jnp.sum(pixels.reshape(4, SIDE, SIDE, 3) * (shares[..., :1] * shares[..., 1:]), axis=0)
+def cut_window(image: AnyArray, centre: AnyArray, axes: AnyArray) -> AnyArray:
+    """A turned window of side × side × 3, with black beyond the image."""
+    return arrays.bilinear(image, centre + OFFSETS[None, :, None] * axes[0] + OFFSETS[:, None, None] * axes[1])
 
 
-def soft_argmax(logits: Float[Array, "n side side"], radius: float) -> Float[Array, "n 2"]:
-    """The heat map's centre of mass, within about `radius` of the window's centre."""
-    fade = ((OFFSETS**2 + OFFSETS[:, None] ** 2) / radius**2) ** 2
-    weights = jax.nn.softmax((logits - fade).reshape(len(logits), -1))
-    weights = weights.reshape(logits.shape)
-    return jnp.stack([weights.sum(axis=1) @ OFFSETS, weights.sum(axis=2) @ OFFSETS], axis=-1)
+def soft_argmax(logits: AnyArray, radius: float) -> AnyArray:
+    """Each heat map's centre of mass as x and y from its centre, counting what lies within about `radius` of that."""
+    xp = arrays.namespace(logits)
+    faded = logits - ((OFFSETS**2 + OFFSETS[:, None] ** 2) / radius**2) ** 2
+    weights = xp.exp(faded - faded.max(axis=(1, 2), keepdims=True))
+    weights = weights / weights.sum(axis=(1, 2), keepdims=True)
+    return xp.stack([weights.sum(axis=1) @ OFFSETS, weights.sum(axis=2) @ OFFSETS], axis=-1)
 
 
 def loss(logits: Float[Array, "n side side"], offsets: Float[Array, "n 2"]) -> Float[Array, " n"]:
-    """Cross-entropy finds the place, and the distance of the centre of mass sharpens it."""
+    """KL(target ‖ softmax(logits)) / 2 + log(1 + ‖soft_argmax(logits) - offset‖).
+
+    The target is a Gaussian of 1 px around the true offset. The first term finds the place, and the second sharpens
+    it, as in Nibali et al., "Numerical Coordinate Regression with Convolutional Neural Networks" (2018).
+    """
     x, y = offsets[:, 0, None, None], offsets[:, 1, None, None]
     target = jax.nn.softmax(-((OFFSETS - x) ** 2 + (OFFSETS[:, None] - y) ** 2) / 2, axis=(1, 2))
-    entropy = jnp.sum(target * (jnp.log(target + 1e-12) - jax.nn.log_softmax(logits, axis=(1, 2))), axis=(1, 2))
+    divergence = jnp.sum(target * (jnp.log(target + 1e-12) - jax.nn.log_softmax(logits, axis=(1, 2))), axis=(1, 2))
     miss = soft_argmax(logits, SIDE) - offsets
-    return entropy / 2 + jnp.log1p(jnp.sqrt(jnp.sum(miss**2, axis=-1) + 1e-4))
+    return divergence / 2 + jnp.log1p(jnp.sqrt(jnp.sum(miss**2, axis=-1) + 1e-4))
 
 
 def refine(
-    heat_maps: HeatMaps, image: Shaped[Array, "height width 3"], points: Float[Array, "n 2"]
-) -> Float[Array, "n 2"]:
-    """Look twice, the second time from where the first look ended. Each look averages a window and its mirror image."""
-    # The first look picks one peak out of the whole window, and the second measures it.
-    for radius, sharpness in ((SIDE, 4), (5, 1)):
-        inward = points[::-1] - points if len(points) == 2 else jnp.array([[0.0, 1.0]])
-        axes = axes_towards(inward)
-        windows = jnp.stack([cut_window(image, points[i], axes[i]) for i in range(len(points))]) / 255
-        plain, mirrored = jnp.split(heat_maps(jnp.concatenate([windows, windows[:, :, ::-1]])), 2)
-        logits = (plain + mirrored[:, :, ::-1]) / 2
-        offsets = soft_argmax(sharpness * logits, radius)
-        points = points + jnp.sum(offsets[:, :, None] * axes, axis=1)
+    close_up: Callable[[AnyArray], AnyArray],
+    image: AnyArray,
+    points: AnyArray,
+    inward: Callable[[AnyArray], AnyArray],
+) -> AnyArray:
+    """Look twice, the second time from where the first look ended. `inward` gives each window's downward direction."""
+    xp = arrays.namespace(points)
+    for radius, sharpness in LOOKS:
+        axes = axes_towards(inward(points))
+        windows = xp.stack([cut_window(image, points[i], axes[i]) for i in range(len(points))])
+        # The mean of a window and its mirror image has no bias to either side.
+        logits = xp.asarray(close_up(xp.concatenate([windows, windows[:, :, ::-1]])))
+        plain, mirrored = logits[: len(points)], logits[len(points) :]
+        offsets = soft_argmax(sharpness * (plain + mirrored[:, :, ::-1]) / 2, radius)
+        points = points + (offsets[:, :, None] * axes).sum(axis=1)
     return points

@@ -1,29 +1,43 @@
 """Detection as a task for the trainer."""
 
+import dataclasses
 import functools
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from laser_jax.detect import calibration, candidates, geometry, heatmaps, pictures, scores
+from laser_jax import defaults
+from laser_jax.detect import pictures, scanning, scores, targets
+from laser_jax.detect.card import DetectorCard
 from laser_jax.detect.data import augment, copies, frames, mixing, windows
 from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.data.frames import Frame, FrameSet
-from laser_jax.detect.geometry import POINT_COUNTS, Crop
+from laser_jax.detect.geometry import Crop
+from laser_jax.detect.heatmaps import HeatMapNet
+from laser_jax.detect.original import RegressionDetector
 from laser_jax.detect.predictor import Detector, build_net
+from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError, choose, say
 from laser_jax.training import devices, modules, saved
 from laser_jax.training.evaluating import Scoring
 from laser_jax.training.membership import EarlierSplit, Membership
 from laser_jax.training.sampling import spread
-from laser_jax.training.task import Batch, Evaluation, LossTerms, Scores, Variables
+from laser_jax.training.task import Batch, Evaluation, LossTerms, Sampler, Scores, Variables
 
 CALIBRATION_FRAMES = 300
-CORRECT_PX = 16  # A candidate this near the label is within the refiner's reach.
 MAX_RENDERED = 20_000
 BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`, at least.
+# The original detector reads whole frames just as they are, so it has no use for these.
+HEAT_MAP_KEYS = (
+    "augment.flips",
+    "augment.light",
+    "augment.zoom",
+    "data.window",
+    "search_megapixels",
+)
 
 
 def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameSet:
@@ -40,97 +54,90 @@ def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameS
 
 def training_frames(config: ConfigDict, real: list[Frame]) -> tuple[list[Frame], list[Frame]]:
     """The cropped real frames, backgrounds included, and the frames rendered on those that have no target."""
-    backgrounds = mixing.read_backgrounds(Path(config.data.backgrounds)) if config.data.backgrounds else []
+    backgrounds = _backgrounds(config)
     cropped = [frame.cropped(Crop.parse(config.data.crop)) for frame in real + backgrounds]
     wanted = round(config.data.rendered * len(real)) if config.data.path else 0  # The built-in frames are rendered.
     count = min(MAX_RENDERED, max(wanted, BACKGROUND_USES * len(backgrounds)))
-    if count and all(frame.points is not None for frame in cropped):
+    if count and all(frame.truth.present for frame in cropped):
         say("Nothing is rendered, as no frame is without a target. data.backgrounds can supply some.")
         count = 0
-    return cropped, mixing.rendered(cropped, count, POINT_COUNTS[config.target], config.seed) if count else []
+    return cropped, mixing.rendered(cropped, count, targets.named(config.target), config.seed) if count else []
 
 
 class DetectionTask:
     def __init__(self, config: ConfigDict, start: saved.Saved | None, earlier: EarlierSplit | None = None) -> None:
-        self._config, self._start = config, start
-        self.card = {
-            "task": "detect",
-            **{key: config[key] for key in ("target", "method", "threshold")},
-            "model": config.model.to_dict(),
-            "crop": Crop.parse(config.data.crop),
-            "encoding": config.data.encoding,
-        }
-        self._net = build_net(self.card, devices.compute_dtype(config.dtype))
-        self._uses_windows = config.method == "heatmaps"
-        choose(dict.fromkeys(("auto", "all", "half_turn", "none")), config.augment.flips, "augment.flips")
-        if config.data.window % heatmaps.BLOCK or config.data.window <= 0:
-            raise UserError(f"data.window is {config.data.window}. Make it a multiple of {heatmaps.BLOCK}.")
+        self._config, self._start, self._target = config, start, targets.named(config.target)
+        crop = Crop.parse(config.data.crop)
+        card = DetectorCard(
+            target=config.target,
+            method=config.method,
+            threshold=config.threshold,
+            model=config.model.to_dict(),
+            encoding=config.data.encoding,
+            crop=crop,
+            mark_grey=config.mark_grey,
+            tiled=config.tiled,
+            search_megapixels=config.search_megapixels,
+        )
+        self._net = build_net(card, devices.compute_dtype(config.dtype))
+        self._check_settings()
 
         data = read_data(config, earlier).usable()
+        if crop:
+            sizes = {(frame.width, frame.height) for frame in data.train + data.val + _backgrounds(config)}
+            card = dataclasses.replace(card, frame_sizes=tuple(sorted(sizes)))
+        self.card, self._card = card.as_json(), card
         self._val = data.val
         self._real, self._rendered = training_frames(config, data.train)
         train = self._real + self._rendered
-        if all(frame.points is None for frame in train):
-            raise UserError(f"No training frame has a {config.target}{' in data.crop' * bool(config.data.crop)}.")
-        if all(frame.points is not None for frame in train):
-            say(f"Every training frame has a {config.target}, so presence is not calibrated.")
+        self._check_frames(train, [frame.cropped(crop) for frame in data.val])
         find_copies = copies.near_copies if config.data.path else None  # The built-in frames are all different.
         self.membership = Membership.for_training(data.train, data.val, find_copies, earlier)
-        for frame in train + [frame.cropped(self.card["crop"]) for frame in data.val]:
-            try:
-                self._net.canvas(frame.width, frame.height)
-            except UserError as error:
-                raise UserError(f"{frame.name}: {error}") from None
         self.data_identity = {
             f"{split} {part}": value
             for split, members in (("training", self._real), ("validation", data.val))
             for part, value in frames.identity(members).items()
         }
 
-        self._flips = augment.safe_flips(train) if config.augment.flips == "auto" else config.augment.flips
-        count, pool_mb = POINT_COUNTS[config.target], config.data.pool_mb
-        if self._uses_windows:
-            self.sampler = windows.around_targets(
-                train, count, config.data.window, config.batch_size, config.seed, pool_mb
-            )
-        else:
-            self.sampler = windows.whole_frames(train, count, config.batch_size, config.seed, pool_mb)
-        rendered = f" and {len(self._rendered)} rendered" * bool(self._rendered)
+        self._flips = config.augment.flips
+        if self._flips == "auto":
+            self._flips = self._target.safe_flips([frame.truth for frame in train])
+        self.sampler = self._sampler(train)
+        rendered = f" and {len(self._rendered)} rendered" if self._rendered else ""
         say(f"Frames: {len(self._real)}{rendered} to train on, {len(data.val)} to validate on.")
 
     def init(self, key: jax.Array) -> Variables:
-        batch = {name: value[:1] for name, value in self.sampler.plan(0).labels.items()}
-        batch["pixels"] = np.zeros((1, *self.sampler.window, 3), np.float32)
-        variables = dict(self._net.init(key, batch, key, train=False))
+        variables = self._net.initial_variables(key)
         return saved.starting_from(self._start, variables) if self._start else variables
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         augment_key, dropout_key, loss_key = jax.random.split(key, 3)
-        if self._uses_windows:
-            settings = self._config.augment
-            batch = augment.augment(batch, augment_key, self._flips, settings.light, settings.zoom)
-        loss, changed = modules.apply_in_training(self._net, variables, dropout_key, batch, loss_key)
-        return {"detection": loss}, changed
+        if isinstance(self._net, RegressionDetector):
+            loss, changed = modules.apply_in_training(self._net, variables, dropout_key, batch, loss_key)
+            return {"squared_error": loss}, changed
+        settings = self._config.augment
+        batch = augment.augment(batch, augment_key, self._flips, settings.light, settings.zoom)
+        maps, changed = modules.apply_in_training(self._net, variables, dropout_key, batch["pixels"])
+
+        def close_up(windows: jax.Array) -> Any:
+            return self._net.apply(variables, windows, method=HeatMapNet.close_up)
+
+        return self._target.loss(maps, batch, loss_key, close_up), changed
 
     def finish(self, variables: Variables) -> Variables:
         """Calibrate on training frames, real ones first."""
-        if not self._uses_windows:
+        if "calibration" not in variables:
             return variables
         sample = spread(self._real, CALIBRATION_FRAMES // (2 if self._rendered else 1))
         sample += spread(self._rendered, CALIBRATION_FRAMES - len(sample))
-        detector = Detector(saved.Saved(self.card | {"crop": None}, variables))
+        detector = Detector(saved.Saved(self.card | {"crop": None, "frame_sizes": ()}, variables))
 
         def examine(frame: Frame) -> np.ndarray:
-            points, evidence = detector.candidates(frame.read())
-            correct = [frame.points is not None and geometry.error_px(p, frame.points) < CORRECT_PX for p in points]
-            return np.column_stack([evidence, correct])
+            return self._target.calibration_table(detector.scan(frame.read()), frame.truth)
 
-        table = devices.map_across_hosts(examine, sample, "Calibrating")
-        prior = candidates.prior(POINT_COUNTS[self._config.target])
-        present = np.array([frame.points is not None for frame in sample])
-        return variables | {
-            "calibration": {"weights": calibration.fit(prior, table[..., :-1], table[..., -1] > 0, present)}
-        }
+        tables = devices.map_across_hosts(examine, sample, "Calibrating")
+        weights = self._target.calibrate(tables, [frame.truth for frame in sample])
+        return variables | {"calibration": {"weights": weights}}
 
     def validate(self, variables: Variables) -> Scores:
         return self.evaluate(variables).scores
@@ -138,9 +145,56 @@ class DetectionTask:
     def evaluate(self, variables: Variables) -> Evaluation:
         return evaluate(Detector(saved.Saved(self.card, variables)), self._val).noting(self.membership.caveats())
 
+    def _check_settings(self) -> None:
+        config = self._config
+        choose(dict.fromkeys(augment.FLIPS), config.augment.flips, "augment.flips")
+        if config.data.window % scanning.BLOCK:
+            raise UserError(f"data.window is {config.data.window}. Make it a multiple of {scanning.BLOCK}.")
+        if isinstance(self._net, RegressionDetector):
+            for key in HEAT_MAP_KEYS:
+                if config[key] != defaults.detection()[key]:
+                    raise UserError(
+                        f"{key} does nothing for the original detector, which reads whole frames. Unset it."
+                    )
+
+    def _check_frames(self, train: list[Frame], val: list[Frame]) -> None:
+        name = self._target.name
+        if not any(frame.truth.present for frame in train):
+            place = " in data.crop" if self._card.crop else ""
+            raise UserError(f"No training frame has a {name}{place}.")
+        if all(frame.truth.present for frame in train) and self._target.initial_calibration() is not None:
+            say(f"Every training frame has a {name}, so presence is not calibrated.")
+        if isinstance(self._net, RegressionDetector):
+            for frame in train + val:
+                try:
+                    self._net.check_size(frame.width, frame.height)
+                except UserError as error:
+                    raise UserError(f"{frame.name}: {error}") from None
+
+    def _sampler(self, train: list[Frame]) -> Sampler:
+        config = self._config
+        settings = config.batch_size, config.seed, config.data.pool_mb
+        if isinstance(self._net, RegressionDetector):
+            return windows.whole_frames(train, self._target, *settings)
+        searched = [self._as_searched(frame) for frame in train]
+        return windows.around_targets(searched, self._target, config.data.window, *settings)
+
+    def _as_searched(self, frame: Frame) -> Frame:
+        """The frame as the backbone will see it in prediction."""
+        factor = self._target.search_factor((frame.width, frame.height), self._card.search_megapixels)
+
+        def read() -> Rgb:
+            pixels = scanning.with_grey_marked(frame.read()) if self._card.mark_grey else frame.read()
+            return scanning.reduced(pixels, factor)
+
+        truth = frame.truth if factor == 1 else frame.truth.scaled(1 / factor)
+        return dataclasses.replace(
+            frame, width=frame.width // factor, height=frame.height // factor, truth=truth, read=read
+        )
+
 
 def scoring(detector: Detector, encoding: str) -> Scoring[Frame]:
-    options = LabelOptions(detector.saved.card["target"], encoding)
+    options = LabelOptions(detector.target.name, encoding)
 
     def read_splits(path: str, wanted: tuple[str, ...]) -> dict[str, list[Frame]]:
         data = frames.read(path, options, wanted).usable()
@@ -156,4 +210,9 @@ def scoring(detector: Detector, encoding: str) -> Scoring[Frame]:
 
 def evaluate(detector: Detector, labelled: list[Frame]) -> Evaluation:
     outcomes = scores.run(detector, labelled)
-    return Evaluation(scores.summarise(outcomes), lambda: pictures.report_sections(outcomes))
+    summary = scores.summarise(detector.target, outcomes)
+    return Evaluation(summary, lambda: pictures.report_sections(detector, labelled, outcomes))
+
+
+def _backgrounds(config: ConfigDict) -> list[Frame]:
+    return mixing.read_backgrounds(Path(config.data.backgrounds)) if config.data.backgrounds else []

@@ -10,6 +10,7 @@ import tensorflow_datasets as tfds
 
 from laser_jax.messages import progress
 from laser_jax.synthetic import camera, lasers
+from laser_jax.synthetic.realistic import lines
 
 
 class _Rendered(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -64,6 +65,30 @@ class LaserSpots(_Targets):
     TARGET, SIZE, COUNTS = "spot", (320, 240), {"train": 1500, "validation": 150}
 
 
+class LaserStripes(_Rendered):
+    """Realistic frames with the vertices and width of each stripe, and polygons around doubtful light."""
+
+    SIZE, COUNTS = (256, 256), {"train": 1500, "validation": 100}
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        vertices = tfds.features.Sequence(tfds.features.Tensor(shape=(2,), dtype=np.float32))
+        features = {
+            "image": tfds.features.Image(encoding_format="jpeg"),
+            "stripes": tfds.features.Sequence({"points": vertices, "width_px": np.float32}),
+            "ignored": tfds.features.Sequence(vertices),
+        }
+        return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
+
+    def render(self, rng: np.random.Generator) -> dict[str, Any]:
+        frame = lines.stripe_frame(rng, self.SIZE)
+        stripes = zip(frame.shapes, frame.widths_px, strict=True)
+        return {
+            "image": camera.jpeg(frame.pixels, int(rng.integers(70, 96))),
+            "stripes": [{"points": points.astype(np.float32), "width_px": width} for points, width in stripes],
+            "ignored": [polygon.astype(np.float32) for polygon in frame.ignored],
+        }
+
+
 class DustyPairs(_Rendered):
     """A dusty, noisy frame in, and the clean frame out."""
 
@@ -77,4 +102,4 @@ class DustyPairs(_Rendered):
         return dict(zip(("input", "label"), lasers.dusty_pair(rng, self.SIZE), strict=True))
 
 
-BUILDERS = {builder.name: builder for builder in (LaserBeams, LaserBeamsLarge, LaserSpots, DustyPairs)}
+BUILDERS = {builder.name: builder for builder in (LaserBeams, LaserBeamsLarge, LaserSpots, LaserStripes, DustyPairs)}

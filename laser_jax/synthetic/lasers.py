@@ -1,4 +1,7 @@
-"""Whole labelled frames: scenery, a laser, and what else a detector has to see past."""
+"""Plain labelled frames, which are quick to render and to learn: the built-in sets of beams, spots and dusty pairs.
+
+Runs on those sets can resume only while they stay the same. `realistic` renders what the bundled models train on.
+"""
 
 import dataclasses
 
@@ -39,12 +42,13 @@ def spot_glow(rng: Rng, colour: np.ndarray) -> Glow:
     return Glow(colour, log_uniform(rng, 1, 20), sigma, halo, sigma * rng.uniform(1.5, 5), rng.uniform(0, 0.2))
 
 
-def add_target(scene: Scene, rng: Rng, points: Points, glow: Glow) -> None:
-    if len(points) == 1:
-        add_dot(scene, rng, points[0], glow, stretch=1 + 2 * rng.random() ** 4)
-    else:
-        bend = rng.normal(0, 0.012) * float(np.hypot(*(points[1] - points[0]))) * (rng.random() < 0.5)
-        add_line(scene, rng, points, glow, bend=bend, gaps=int(rng.integers(3)))
+def add_spot(scene: Scene, rng: Rng, points: Points, glow: Glow) -> None:
+    add_dot(scene, rng, points[0], glow, stretch=1 + 2 * rng.random() ** 4)
+
+
+def add_beam(scene: Scene, rng: Rng, ends: Points, glow: Glow) -> None:
+    bend = rng.normal(0, 0.012) * float(np.hypot(*(ends[1] - ends[0]))) * (rng.random() < 0.5)
+    add_line(scene, rng, ends, glow, bend=bend, gaps=int(rng.integers(3)))
 
 
 def random_beam(rng: Rng, size: Size) -> Points:
@@ -65,7 +69,7 @@ def beam_scene(rng: Rng, size: Size) -> tuple[Scene, Points | None]:
 
     def add_other(tilt: float, length: float) -> None:
         alike = dataclasses.replace(glow, power=glow.power * rng.uniform(0.6, 1.3))
-        add_target(scene, rng, segment(rng, size, tilt, length), alike)
+        add_beam(scene, rng, segment(rng, size, tilt, length), alike)
 
     for _ in range(rng.poisson(1)):
         add_other(np.pi / 2 + rng.uniform(-0.75, 0.75) * rng.random() ** 0.5, rng.uniform(0.1, 1) * size[0])
@@ -81,7 +85,7 @@ def beam_scene(rng: Rng, size: Size) -> tuple[Scene, Points | None]:
         ends, drawn = (np.stack([inside, inside + length * outward]) for length in (reach, reach + 5))
     if rng.random() < 0.25:
         add_other(rng.uniform(-MAX_TILT, MAX_TILT), rng.uniform(0.2, 0.7) * float(np.hypot(*(ends[1] - ends[0]))))
-    add_target(scene, rng, drawn, glow)
+    add_beam(scene, rng, drawn, glow)
     return scene, ends
 
 
@@ -101,7 +105,7 @@ def spot_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
         places = [random_spot(rng, size) for _ in range(20)]
         spot = next((place for place in places if _whiteness(scene, *place[0].astype(int)) < 0.75), None)
     if spot is not None:
-        add_target(scene, rng, spot, spot_glow(rng, laser_colour(rng)))
+        add_spot(scene, rng, spot, spot_glow(rng, laser_colour(rng)))
     return camera.film(scene, rng, dust=rng.uniform(0, 0.25) * (rng.random() < 0.3)), spot
 
 

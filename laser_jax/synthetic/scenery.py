@@ -11,9 +11,9 @@ Size = tuple[int, int]  # Width and height.
 def backdrop(rng: Rng, size: Size, dark_share: float) -> Scene:
     """Things or a bare wall, unevenly lit. `dark_share` of scenes are underground: dim, and nearly grey."""
     if rng.random() < 0.15:
-        scene = np.ones((size[1], size[0], 3), np.float32) * _paint(rng, 0.4).astype(np.float32)
+        scene = np.ones((size[1], size[0], 3), np.float32) * paint(rng, 0.4).astype(np.float32)
     else:
-        scene = _things(rng, size)
+        scene = dead_leaves(rng, size)
     if rng.random() < dark_share:
         grey = scene @ np.full((3, 1), 1 / 3, np.float32)
         scene += rng.uniform(0.4, 1) * (grey - scene)
@@ -21,8 +21,8 @@ def backdrop(rng: Rng, size: Size, dark_share: float) -> Scene:
     scene *= rng.uniform(0.6, 1.7) * (1 - rng.uniform(0, 0.6) * smooth_field(rng, size, 3))
     if rng.random() < 0.3:  # Sunlight through leaves, or on anything rough.
         dapple = np.mean([smooth_field(rng, size, max(2, max(size) // cell)) for cell in (4, 7, 30)], axis=0)
-        scene += (dapple - rng.uniform(0.5, 0.7)).clip(0, 0.08) * rng.uniform(2, 7) * _paint(rng, 0.6)
-    return scene + rng.uniform(0, 0.4) * _paint(rng, 0.3).astype(np.float32)
+        scene += (dapple - rng.uniform(0.5, 0.7)).clip(0, 0.08) * rng.uniform(2, 7) * paint(rng, 0.6)
+    return scene + rng.uniform(0, 0.4) * paint(rng, 0.3).astype(np.float32)
 
 
 def add_metal(scene: Scene, rng: Rng) -> None:
@@ -61,7 +61,7 @@ def add_caption(scene: Scene, rng: Rng) -> None:
     mask = Image.new("L", (scene.shape[1], scene.shape[0]))
     text = "{:04d}-{:02d}-{:02d} {:02d}:{:02d} Cam".format(*rng.integers(0, (3000, 13, 32, 24, 60)))
     ImageDraw.Draw(mask).text(tuple(rng.uniform(0, mask.size) * 0.9), text, 255, font_size=int(rng.integers(12, 40)))
-    scene[np.asarray(mask) > 110] = 1 if rng.random() < 0.7 else _paint(rng, 1)
+    scene[np.asarray(mask) > 110] = 1 if rng.random() < 0.7 else paint(rng, 1)
 
 
 def smooth_field(rng: Rng, size: Size, cells: int) -> np.ndarray:
@@ -70,9 +70,9 @@ def smooth_field(rng: Rng, size: Size, cells: int) -> np.ndarray:
     return np.asarray(coarse.resize(size, Image.Resampling.BICUBIC)).clip(0, 1)[..., None]
 
 
-def _things(rng: Rng, size: Size) -> Scene:
+def dead_leaves(rng: Rng, size: Size) -> Scene:
     """Overlapping shapes of every size. Such "dead leaves" have the edges and the spectrum of photographs."""
-    palette = [_paint(rng, rng.uniform(0.1, 1)) for _ in range(rng.integers(2, 8))]
+    palette = [paint(rng, rng.uniform(0.1, 1)) for _ in range(rng.integers(2, 8))]
     picture = Image.new("RGB", size, tuple((255 * palette[0]).astype(int)))
     draw = ImageDraw.Draw(picture)
     count = int(log_uniform(rng, 20, 1500))
@@ -96,6 +96,6 @@ def _things(rng: Rng, size: Size) -> Scene:
     return scene * (1 + rng.uniform(0, 0.8) * smooth_field(rng, size, 5) * grain)
 
 
-def _paint(rng: Rng, saturation: float) -> np.ndarray:
+def paint(rng: Rng, saturation: float) -> np.ndarray:
     colour = 1 - saturation * rng.random(3)
     return colour / colour.max() * rng.uniform(0.2, 0.95)

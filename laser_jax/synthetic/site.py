@@ -5,15 +5,17 @@ detector would learn the mark.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image
 
+from laser_jax import polylines
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import camera, lasers
 from laser_jax.synthetic.lasers import Points
-from laser_jax.synthetic.light import Glow, Rng, log_uniform
+from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform
+from laser_jax.synthetic.realistic import drawing, paths
 from laser_jax.synthetic.scenery import Size
 
 MARGIN = 96  # No glow reaches further.
@@ -29,12 +31,13 @@ class Example:
 
 
 def measure(frame: Rgb, points: Points) -> Example:
-    """Compare the pixels on a target with those beside it."""
+    """Compare the pixels on a line or a dot with those beside it."""
     offsets = np.arange(-14, 15)
-    if len(points) == 2:
-        along = points[1] - points[0]
-        centres = points[0] + np.linspace(0.05, 0.95, 60)[:, None] * along
-        across = np.tile(along[::-1] * (1, -1) / max(np.hypot(*along), 1), (60, 1))
+    if len(points) > 1:
+        distance = polylines.arc_length(points)
+        stations = np.linspace(0.05, 0.95, 60) * distance[-1]
+        centres = np.column_stack([np.interp(stations, distance, axis) for axis in points.T])
+        across = polylines.normals(centres)
     else:
         angles = np.linspace(0, np.pi, 12, endpoint=False)
         centres, across = points.repeat(12, axis=0), np.column_stack([np.cos(angles), np.sin(angles)])
@@ -48,13 +51,11 @@ def measure(frame: Rgb, points: Points) -> Example:
     return Example(points, peak * total / total.max(), float(total.max()) / peak / np.sqrt(2 * np.pi))
 
 
-def place(rng: Rng, size: Size, count: int, examples: Sequence[Example]) -> Points:
-    """Where to draw: a spot anywhere, and a beam near a real one, a little turned and of another length."""
-    if count == 1:
-        return lasers.random_spot(rng, size)
+def place_beam(rng: Rng, size: Size, examples: Sequence[Example]) -> Points:
+    """Near a real beam, a little turned and of another length."""
     if not examples:
         return lasers.random_beam(rng, size)
-    real = examples[int(rng.integers(len(examples)))].points
+    real = _any(rng, examples).points
     dx, dy = (real[1] - real[0]) / 2 * rng.uniform(0.4, 1.2)
     turn = rng.normal(0, 0.04)
     half = np.array([dx * np.cos(turn) - dy * np.sin(turn), dx * np.sin(turn) + dy * np.cos(turn)])
@@ -64,13 +65,52 @@ def place(rng: Rng, size: Size, count: int, examples: Sequence[Example]) -> Poin
     return np.stack([centre - half, centre + half])
 
 
-def draw(background: Rgb, rng: Rng, points: Points, examples: Sequence[Example]) -> Rgb:
-    """The background with a target on it, and every pixel away from the target as it was."""
+def place_stripes(rng: Rng, size: Size) -> list[Points]:
+    """The pieces of a line over any relief, in any direction. Some of it lies in the frame."""
+    while True:
+        pieces = paths.over_relief(rng, size, rng.uniform(0, np.pi))
+        if any(((piece > 0) & (piece < size)).all(axis=1).sum() > paths.SHORTEST_PIECE_PX for piece in pieces):
+            return pieces
+
+
+def draw_spot(background: Rgb, rng: Rng, points: Points, examples: Sequence[Example]) -> Rgb:
+    colour = lasers.laser_colour(rng) if not examples else _colour_like(rng, _any(rng, examples))
+    if examples:  # A clipped channel gains less than the others, so the measure understates a dot's colour.
+        colour = (colour / colour.max()) ** rng.uniform(1, 2)
+    glow = lasers.spot_glow(rng, colour)
+    return _with_light(
+        background, rng, points, lambda scene, corner: lasers.add_spot(scene, rng, points - corner, glow)
+    )
+
+
+def draw_beam(background: Rgb, rng: Rng, points: Points, examples: Sequence[Example]) -> Rgb:
+    glow = _line_glow(rng, examples)
+    return _with_light(
+        background, rng, points, lambda scene, corner: lasers.add_beam(scene, rng, points - corner, glow)
+    )
+
+
+def draw_stripes(background: Rgb, rng: Rng, pieces: Sequence[Points], examples: Sequence[Example]) -> Rgb:
+    glow = _line_glow(rng, examples)
+
+    def add_light(scene: Scene, corner: np.ndarray) -> None:
+        for piece in pieces:
+            peak = glow.power * np.exp(0.25 * drawing.wander(rng, len(piece), rng.uniform(10, 100)))
+            line = drawing.gaussian_curve((scene.shape[1], scene.shape[0]), piece - corner, glow.sigma, peak)
+            scene += line[..., None] * glow.colour
+
+    return _with_light(background, rng, np.concatenate(pieces), add_light)
+
+
+def _with_light(background: Rgb, rng: Rng, points: Points, add_light: Callable[[Scene, np.ndarray], None]) -> Rgb:
+    """The background with light added around these points, and every pixel away from them as it was."""
     (left, top), (right, bottom) = np.clip([points.min(0) - MARGIN, points.max(0) + MARGIN], 0, None).astype(int)
     left, top = left // 16 * 16, top // 16 * 16  # Keep to the grid of the compression's blocks.
     before = background[top:bottom, left:right]
     scene = before.astype(np.float32) / 255
-    lasers.add_target(scene, rng, points - (left, top), _glow(rng, len(points), examples))
+    add_light(scene, np.array([left, top]))
+    if not np.ptp(before, axis=2).any():  # A grey camera sees a laser in grey too.
+        scene = scene.max(axis=2, keepdims=True).repeat(3, axis=2)
     # The light takes on the smeared colour and the ringing of compression, as a real target's has.
     quality = int(rng.integers(75, 96))
     lit, unlit = (np.asarray(Image.open(camera.jpeg(p, quality)), np.int16) for p in (camera.to_bytes(scene), before))
@@ -79,15 +119,19 @@ def draw(background: Rgb, rng: Rng, points: Points, examples: Sequence[Example])
     return frame
 
 
-def _glow(rng: Rng, count: int, examples: Sequence[Example]) -> Glow:
-    any_glow = lasers.spot_glow if count == 1 else lasers.beam_glow
+def _line_glow(rng: Rng, examples: Sequence[Example]) -> Glow:
     if not examples:
-        return any_glow(rng, lasers.laser_colour(rng))
-    real = examples[int(rng.integers(len(examples)))]
-    colour = (real.light / real.light.max() * rng.uniform(0.85, 1.15, 3)).clip(0.05, 1)
-    if count == 1:
-        # A clipped channel gains less than the others, so the measure understates a dot's colour.
-        return any_glow(rng, (colour / colour.max()) ** rng.uniform(1, 2))
+        return lasers.beam_glow(rng, lasers.laser_colour(rng))
+    real = _any(rng, examples)
+    colour = _colour_like(rng, real)
     if rng.random() < 0.2:
-        return any_glow(rng, colour / colour.max())
+        return lasers.beam_glow(rng, colour / colour.max())
     return Glow(colour, real.light.max() * log_uniform(rng, 0.8, 2), max(0.7, real.sigma * rng.uniform(0.7, 1.3)))
+
+
+def _any(rng: Rng, examples: Sequence[Example]) -> Example:
+    return examples[int(rng.integers(len(examples)))]
+
+
+def _colour_like(rng: Rng, real: Example) -> np.ndarray:
+    return (real.light / real.light.max() * rng.uniform(0.85, 1.15, 3)).clip(0.05, 1)

@@ -9,7 +9,7 @@ from PIL import Image
 
 import laser_jax
 from laser_jax.detect import guesses
-from laser_jax.detect.outputs import Trace
+from laser_jax.report.traces import Trace
 from tests import made
 
 ENDS = [(100.0, 20.0), (110.0, 220.0)]
@@ -21,9 +21,12 @@ def test_a_video_gives_true_times_an_overlay_and_a_report(cli):
     made.video(Path("clip.mp4"), [EMPTY, BEAM, BEAM, EMPTY], times)
     cli("predict", "--model=beam", "--input=clip.mp4", "--output=out", "--crop=20,5,200,230")
     rows = made.rows(Path("out/predictions.csv"))
-    assert ",".join(rows[0]) == "source,frame,time_s,present,confidence,x1,y1,x2,y2,length_px,angle_deg"
+    assert ",".join(rows[0]) == "source,frame,time_s,present,confidence,x1,y1,x2,y2,length_px,angle_deg,coverage"
     assert [(float(row["time_s"]), row["present"]) for row in rows] == list(zip(times, "0110", strict=True))
-    assert [float(value) for value in list(rows[1].values())[5:]] == pytest.approx([*np.ravel(ENDS), 200.2, 2.9], abs=1)
+    assert [float(value) for value in list(rows[1].values())[5:-1]] == pytest.approx(
+        [*np.ravel(ENDS), 200.2, 2.9], abs=1
+    )
+    assert float(rows[1]["coverage"]) > 0.97
     assert set(list(rows[0].values())[5:]) == {""}
     with av.open("out/clip.mp4") as file:
         rings = [frame.to_ndarray(format="rgb24")[205:228, 95:125, 2].max() for frame in file.decode(video=0)]

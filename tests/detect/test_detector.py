@@ -82,9 +82,10 @@ def test_the_bundled_spot_takes_any_kind_of_array():
 
 
 def test_the_bundled_models_are_small():
-    assert {path.stem: path.stat().st_size < 10**6 for path in BUNDLED_MODELS.glob("*.npz")} == {
+    assert {path.stem: path.stat().st_size < 3 * 10**6 for path in BUNDLED_MODELS.glob("*.npz")} == {
         "beam": True,
         "spot": True,
+        "stripe": True,
     }
 
 

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 
-from laser_jax.detect import calibration, geometry, scores
+from laser_jax.detect import calibration, geometry, scores, targets
 from laser_jax.detect.data import augment, windows
 from laser_jax.detect.data.frames import Frame
+from laser_jax.detect.detection import Detection
 from laser_jax.detect.geometry import Crop
-from laser_jax.detect.predictor import Detection
 from laser_jax.detect.truth import Truth
 from laser_jax.training import feed
 from tests import made
@@ -38,7 +38,7 @@ def test_a_crop_keeps_just_the_part_of_a_beam_inside_it():
 @pytest.mark.parametrize(("flips", "zoom"), [("all", 1.0), ("half_turn", 1.4)])
 def test_labels_move_with_the_pixels(flips, zoom):
     spots = [labelled([[70.3, 30.6]], (130, 90)), labelled([[21.0, 25.5]], (45, 50))]
-    sampler = windows.around_targets(spots, 1, side=64, batch_size=40, seed=0, pool_mb=10)
+    sampler = windows.around_targets(spots, targets.named("spot"), side=64, batch_size=40, seed=0, pool_mb=10)
     batch = jax.tree.map(lambda array: array[0], next(feed.on_device(sampler, range(1), slice(None))))
     batch = jax.device_get(
         jax.jit(augment.augment, static_argnums=(2, 3, 4))(batch, jax.random.key(0), flips, 0.3, zoom)
@@ -54,31 +54,33 @@ def test_labels_move_with_the_pixels(flips, zoom):
 
 
 def test_beams_that_all_lean_one_way_are_never_mirrored():
-    one_way = [labelled([[10, 10], [30 + n, 90]]) for n in range(9)]
-    assert augment.safe_flips(one_way) == "half_turn"
-    assert augment.safe_flips(one_way + [labelled([[50, 10], [30, 90]])] * 5) == "all"
+    beam = targets.named("beam")
+    one_way = [labelled([[10, 10], [30 + n, 90]]).truth for n in range(9)]
+    assert beam.safe_flips(one_way) == "half_turn"
+    assert beam.safe_flips(one_way + [labelled([[50, 10], [30, 90]]).truth] * 5) == "all"
 
 
 def test_scores_by_hand():
-    truth = np.array([[10.0, 10], [10, 90]])
+    beam, truth = targets.named("beam"), np.array([[10.0, 10], [10, 90]])
 
     def outcome(label, points, confidence):
-        return scores.Outcome(labelled(label), label, Detection(points is not None, confidence, points))
+        return scores.compare(beam, Truth.of(label), Detection(points is not None, confidence, points))
 
     found = scores.summarise(
+        beam,
         [
             outcome(truth, truth[::-1] + np.array([[0, 0.5], [0, 0]]), 1),
             outcome(truth, truth + np.array([[0, 1], [0, -4]]), 1),
             outcome(truth, None, 0),
             outcome(None, truth, 1),
             outcome(None, None, 0),
-        ]
+        ],
     )
     expected = {"median_error_px": 2.25, "length_error_px": 2.75, "hit_rate_1px": 1 / 3, "hit_rate_5px": 2 / 3}
     expected |= {"presence_accuracy": 0.6, "false_alarm_rate": 0.5, "miss_rate": 1 / 3, "brier_score": 0.4}
     assert {name: found[name] for name in expected} == pytest.approx(expected)
     assert found["counts"]["hit_rate_3px"] == {"count": 1, "of": 3}
-    untested = scores.summarise([outcome(truth, truth, 1)])
+    untested = scores.summarise(beam, [outcome(truth, truth, 1)])
     assert untested["false_alarm_rate"] is None and "presence is untested" in untested["note"]
 
 

@@ -27,7 +27,7 @@ def examine(config: ConfigDict) -> Findings:
     twins = Membership.of(train, val, copies.near_copies(train, val))
     lines.append(f"Validation frames with a near copy in training: {twins.describe_copies()}")
     samples = [
-        (f"{name}: {frame.name}", pictures.card(frame.read(), frame.points))
+        (f"{name}: {frame.name}", pictures.card(frame.read(), frame.truth))
         for name, frames in splits.items()
         for frame in spread(frames, SAMPLES[name])
     ]

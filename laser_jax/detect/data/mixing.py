@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from laser_jax import polylines
 from laser_jax.detect.data.frames import Frame, read_rgb
 from laser_jax.detect.geometry import Points
+from laser_jax.detect.targets.base import Target
 from laser_jax.detect.truth import Truth
 from laser_jax.media import images, inputs, video
 from laser_jax.media.images import Rgb
@@ -33,17 +35,17 @@ def read_backgrounds(path: Path) -> list[Frame]:
     ]
 
 
-def rendered(frames: Sequence[Frame], count: int, point_count: int, seed: int) -> list[Frame]:
+def rendered(frames: Sequence[Frame], count: int, target: Target, seed: int) -> list[Frame]:
     """`count` new frames on the target-free ones among `frames`, each drawn when it is read.
 
     A quarter are left as they are, or else a detector could learn that these scenes always hold a target.
     """
-    backgrounds = [frame for frame in frames if frame.points is None]
-    labelled = spread([frame for frame in frames if frame.points is not None], MAX_EXAMPLES)
-    examples = [site.measure(frame.read(), frame.points) for frame in labelled if frame.points is not None]
+    backgrounds = [frame for frame in frames if not frame.truth.present]
+    labelled = spread([frame for frame in frames if frame.truth.present], MAX_EXAMPLES)
+    examples = [site.measure(frame.read(), _longest_shape(frame.truth)) for frame in labelled]
 
-    def draw(background: Frame, number: int, points: Points) -> Rgb:
-        return site.draw(background.read(), np.random.default_rng([seed, 3, number]), points, examples)
+    def draw(background: Frame, number: int, truth: Truth) -> Rgb:
+        return target.draw_on_site(background.read(), np.random.default_rng([seed, 3, number]), truth, examples)
 
     made = []
     for number in range(count):
@@ -51,11 +53,13 @@ def rendered(frames: Sequence[Frame], count: int, point_count: int, seed: int) -
         background = backgrounds[number % len(backgrounds)]
         if rng.random() < lasers.PRESENT_SHARE:
             size = background.width, background.height
-            points = site.place(rng, size, point_count, examples)
-            reader = functools.partial(draw, background, number, points)
-            made.append(
-                Frame(f"rendered {number} on {background.name}", *size, Truth.of(points), background.digest, reader)
-            )
+            truth = Truth(target.place_on_site(rng, size, examples).shapes, background.truth.ignored)
+            reader = functools.partial(draw, background, number, truth)
+            made.append(Frame(f"rendered {number} on {background.name}", *size, truth, background.digest, reader))
         else:
             made.append(background)
     return made
+
+
+def _longest_shape(truth: Truth) -> Points:
+    return max((shape.points for shape in truth.shapes), key=lambda points: polylines.arc_length(points)[-1])

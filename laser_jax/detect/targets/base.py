@@ -1,14 +1,59 @@
 """What the rest of the detector needs to know of a kind of target."""
 
-from collections.abc import Sequence
+import abc
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import ClassVar, Protocol
 
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from laser_jax.detect.arrays import AnyArray
+from laser_jax.detect.detection import Detection
+from laser_jax.detect.scanning import Scan, Tiling, reduction
 from laser_jax.detect.truth import Truth
+from laser_jax.media.images import Rgb
+from laser_jax.synthetic import site
+from laser_jax.synthetic.light import Rng
+from laser_jax.synthetic.realistic.labels import Labelled
+from laser_jax.synthetic.realistic.surfaces import Photos
+from laser_jax.training.task import Batch, LossTerms, Scores
+
+CloseUp = Callable[[Float[Array, "n side side 3"]], Float[Array, "n side side"]]
+Outputs = dict[str, AnyArray]  # What an export gives, by name.
 
 
-class Target:
+class WindowLabels(Protocol):
+    """The labels of all training frames, arranged so that those of a batch of windows are quick to cut out."""
+
+    aimed_share: float  # The share of windows that are placed on a target. The rest lie anywhere.
+
+    def aim(self, rng: Rng, records: Int[np.ndarray, " batch"], kinds: np.ndarray) -> Float[np.ndarray, "batch 2"]:
+        """A place on a target in each of these frames. `kinds` are random numbers, below `aimed_share` if it counts."""
+
+    def cut(self, records: Int[np.ndarray, " batch"], corners: Int[np.ndarray, "batch 2"]) -> dict[str, np.ndarray]:
+        """The labels of the windows with these x and y. Augmentation moves "points", "width_px" and "ignored"."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """How one frame's detection compares with its label."""
+
+    labelled: bool  # Whether the label has a target.
+    found: bool
+    confidence: float
+    measures: Sequence[float]  # As `Target.measure` gives them.
+
+
+class Target(abc.ABC):
+    """A kind of target owns its labels, its maps, its loss, its decoding, its scores and its columns."""
+
     name: str
     config: str  # The bundled config that trains a detector for it.
     built_in_data: str  # The TFDS set that is used where no data is given.
+
+    # Labels.
     point_count: int | None  # How many points label one. None is a polyline of any length.
     many_per_frame: bool  # Whether one frame may hold several.
     label_columns: tuple[str, ...]  # Its coordinates in a `labels.csv`. Empty where a table can't label it.
@@ -17,3 +62,95 @@ class Target:
     def describe(self, truths: Sequence[Truth]) -> list[str]:
         """Lines for `check` on the geometry of these labels, all of which have a target."""
         return []
+
+    @abc.abstractmethod
+    def render(self, rng: Rng, size: tuple[int, int], photos: Photos) -> Labelled:
+        """A whole realistic frame, which may or may not hold a target."""
+
+    @abc.abstractmethod
+    def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[site.Example]) -> Truth:
+        """Where to draw a target on one of a site's own frames."""
+
+    @abc.abstractmethod
+    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[site.Example]) -> Rgb: ...
+
+    # Training.
+    initial_maps: tuple[float, ...]  # A value for each map, which is added to the net's output.
+    uses_refiner = False
+
+    def safe_flips(self, truths: Sequence[Truth]) -> str:
+        """The value of `augment.flips` that suits these labels."""
+        return "all"
+
+    @abc.abstractmethod
+    def window_labels(self, truths: Sequence[Truth], side: int) -> WindowLabels: ...
+
+    @abc.abstractmethod
+    def loss(
+        self, maps: Float[Array, "batch rows columns maps"], batch: Batch, key: jax.Array, close_up: CloseUp
+    ) -> LossTerms: ...
+
+    def initial_calibration(self) -> np.ndarray | None:
+        """Weights that `calibrate` fits after the last step, if the target has any."""
+        return None
+
+    def calibration_table(self, scan: Scan, truth: Truth) -> np.ndarray:
+        """What `calibrate` needs to know of one training frame."""
+        raise NotImplementedError
+
+    def calibrate(self, tables: np.ndarray, truths: Sequence[Truth]) -> np.ndarray:
+        raise NotImplementedError
+
+    # Prediction.
+    tiling: Tiling
+    most_reduction = 16  # However large a frame is, it is searched at no less than this fraction of its size.
+
+    def search_factor(self, size: tuple[int, int], megapixels: float) -> int:
+        return reduction(size, megapixels, self.most_reduction)
+
+    @abc.abstractmethod
+    def decode(self, scan: Scan) -> Outputs:
+        """The part of prediction that an export holds, in the operations of `arrays`. It gives a "confidence"."""
+
+    @abc.abstractmethod
+    def detection(self, outputs: Outputs, pixels: Rgb, threshold: float) -> Detection:
+        """The rest of prediction, in numpy."""
+
+    @abc.abstractmethod
+    def as_truth(self, detection: Detection) -> Truth:
+        """The detection as a label, to draw or to correct."""
+
+    # Tables. Each frame has a row in `predictions.csv`, and any number in the further tables.
+    columns: tuple[str, ...]
+    further_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    has_length: bool  # If so, reports plot the length, and otherwise the confidence.
+    alternative: str | None = None  # A bundled model to suggest where it finds something and this target nothing.
+
+    @abc.abstractmethod
+    def cells(self, detection: Detection) -> list[str]:
+        """The values of `columns`."""
+
+    def further_rows(self, detection: Detection) -> Iterator[tuple[str, list[str]]]:
+        """Each row's table and values."""
+        return iter(())
+
+    # Scores.
+    @abc.abstractmethod
+    def measure(self, truth: Truth, detection: Detection) -> list[float]:
+        """What the scores need to know of one frame. There are equally many numbers for every frame."""
+
+    @abc.abstractmethod
+    def scores(self, outcomes: Sequence[Outcome]) -> Scores:
+        """The target's own scores, with the two numbers behind each rate under "counts"."""
+
+    error_name: str
+
+    @abc.abstractmethod
+    def error(self, outcome: Outcome) -> float | None:
+        """How wrong one frame is, in pixels, where there is something to measure."""
+
+
+def rates(counts: Mapping[str, tuple[int, int]]) -> Scores:
+    """Each count as a share of its total. A rate with nothing to count is None."""
+    shares = {name: count / total if total else None for name, (count, total) in counts.items()}
+    return shares | {"counts": {name: {"count": count, "of": total} for name, (count, total) in counts.items()}}

@@ -1,0 +1,23 @@
+"""Trace every piece of laser line. It starts from the bundled model, so a few labelled frames are enough."""
+
+from laser_jax import defaults
+
+
+def get_config():
+    config = defaults.detection()
+    config.target = "stripe"
+    config.init = "auto"
+    config.search_megapixels = 2.2  # Full HD is searched as it is.
+    config.model.name = "residual_unet"
+    config.model.widths = (32, 48, 64, 96)
+
+    config.data.window = 128
+
+    config.num_steps = 800
+    config.batch_size = 16
+    config.eval_every = 400
+    config.optimizer.name = "muon"
+    config.optimizer.learning_rate = 0.0005
+    config.optimizer.weight_decay = 0.02
+    config.optimizer.clip_norm = 2.0
+    return config

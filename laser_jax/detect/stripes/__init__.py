@@ -1,0 +1,1 @@
+"""From labelled polylines to training windows, and from the net's points to measured centre lines."""

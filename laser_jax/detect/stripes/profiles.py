@@ -1,0 +1,146 @@
+"""Measuring a stripe in the pixels: its centre to a fraction of a pixel, its width and its intensity.
+
+The net's chain says where to look. At every pixel along it, the profile across the line is matched with a Gaussian,
+as in Steger, "An Unbiased Detector of Curvilinear Structures" (1998). The centres are then smoothed along the line
+by as much as cross-validation finds to help, which keeps real ripples and averages speckle away.
+"""
+
+import numpy as np
+from jaxtyping import Float
+from scipy import ndimage
+
+from laser_jax import polylines
+from laser_jax.detect import arrays
+from laser_jax.detect.detection import Stripe
+from laser_jax.detect.geometry import Points
+from laser_jax.media.images import Rgb
+
+ACROSS = np.linspace(-1, 1, 17, dtype=np.float32)  # Where a profile is sampled, in units of its half-length.
+FLANK_SAMPLES = 2  # At each end of a profile, these give the level of the surroundings.
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # Codecs keep luma sharp, and colour at half the resolution.
+NEWTON_STEPS = 3
+FAINT_SHARE = 0.05  # Where the line has only this share of its usual contrast, the net's centre counts as much.
+SMOOTHING_STEPS = (1, 2, 4)  # The amounts of smoothing that are tried, as multiples of the least.
+LEAST_SMOOTHING_PX = 2.5
+GAP_SHARE = 0.1  # The line is cut where it has less than this share of the light on both sides.
+GAP_SURROUND_PX = 10
+SHORTEST_PX = 4
+
+
+def measure(pixels: Rgb, chain: Points, widths_px: np.ndarray, confidences: np.ndarray) -> list[Stripe]:
+    """The stripe along a chain of rough points, or several if the pixels show gaps in it."""
+    rough = polylines.resampled(np.column_stack([chain, widths_px, confidences]))
+    if len(rough) <= SHORTEST_PX:
+        return []
+    width_px, confidence = rough[:, 2], rough[:, 3]
+    least_smoothing = max(LEAST_SMOOTHING_PX, float(np.median(width_px)) / 2)
+    guide = _smoothed(rough[:, :2], least_smoothing)
+    normals = polylines.normals(_blurred(guide, least_smoothing))
+    half_length = (1.25 * width_px + 2).astype(np.float32)
+    light = _light_across(pixels, guide, normals * half_length[:, None])
+    profiles = light @ _channel_weights(light)
+
+    sigma = (0.4 * width_px + 0.3) / half_length  # A Gaussian's σ is 0.42 of its width. Sampling adds a little.
+    centres = guide + normals * (half_length * _peak_offsets(profiles, sigma))[:, None]
+    centres = _best_smoothed(centres, normals, least_smoothing)
+
+    middle = np.abs(ACROSS) < 0.3
+    profiles = ndimage.uniform_filter1d(profiles, 3, axis=0).clip(0)
+    height = profiles[:, middle].max(axis=1)
+    width_px = half_length * _width_at_half_height(ndimage.uniform_filter1d(profiles, 5, axis=0), middle)
+    intensity = light[:, middle].max(axis=(1, 2)).clip(0)
+    in_frame = ((centres >= -0.5) & (centres <= np.array(pixels.shape[1::-1]) - 0.5)).all(axis=1)
+    values = np.column_stack([centres, width_px, intensity, confidence])
+    pieces = [polylines.resampled(values[run]) for run in polylines.runs(in_frame & ~_in_a_gap(height))]
+    return [_stripe(piece) for piece in pieces if len(piece) > SHORTEST_PX]
+
+
+def _light_across(pixels: Rgb, centres: Points, half_spans: Points) -> Float[np.ndarray, "points across 3"]:
+    """The profiles across the line, less a straight ramp between their two flanks."""
+    places = centres[:, None].astype(np.float32) + ACROSS[:, None] * half_spans[:, None].astype(np.float32)
+    samples = arrays.bilinear(pixels, places.clip(0, np.array(pixels.shape[1::-1], np.float32) - 1))
+    one_flank, other_flank = samples[:, :FLANK_SAMPLES].mean(axis=1), samples[:, -FLANK_SAMPLES:].mean(axis=1)
+    ramp = (0.5 + 0.5 * ACROSS / ACROSS[-FLANK_SAMPLES:].mean())[:, None]
+    return samples - one_flank[:, None] * (1 - ramp) - other_flank[:, None] * ramp
+
+
+def _channel_weights(light: Float[np.ndarray, "points across 3"]) -> Float[np.ndarray, "3"]:
+    """Each channel counts by how much of the laser it shows, and by how sharply cameras record it."""
+    weights = LUMA * light[:, len(ACROSS) // 2].mean(axis=0).clip(1e-3)
+    return weights / weights.sum()
+
+
+def _peak_offsets(profiles: Float[np.ndarray, "points across"], sigma: np.ndarray) -> Float[np.ndarray, " points"]:
+    """Where each profile, smoothed by a Gaussian, peaks: Newton's method, from the net's centre and within σ of it."""
+    offsets = np.zeros(len(profiles), np.float32)
+    sigma = sigma.astype(np.float32)
+    for _ in range(NEWTON_STEPS):
+        distances = (ACROSS - offsets[:, None]) / sigma[:, None]
+        weighted = profiles * np.exp(-0.5 * distances**2)
+        slope = np.sum(weighted * distances, axis=1)
+        curvature = np.sum(weighted * (1 - distances**2), axis=1).clip(0)
+        # A Gaussian prior around the net's centre holds the faint points.
+        prior = FAINT_SHARE * np.median(curvature) + 1e-3
+        step = (slope * sigma - prior * offsets) / (curvature + prior)
+        offsets = (offsets + step).clip(-sigma, sigma)
+    return offsets
+
+
+def _best_smoothed(centres: Points, normals: Points, least_sigma: float) -> Points:
+    """Smooth by the amount that best predicts each centre from the others.
+
+    Close neighbours share their pixels and so their noise, and are left out of the prediction too.
+    """
+
+    def held_out_error(sigma: float) -> float:
+        kernel = _smoothing_kernel(sigma, left_out=int(least_sigma / 2))
+        return float(np.mean(np.sum((_filtered(centres, kernel) - centres) * normals, axis=1) ** 2))
+
+    return _smoothed(centres, min((least_sigma * step for step in SMOOTHING_STEPS), key=held_out_error))
+
+
+def _smoothed(curve: Points, sigma: float) -> Points:
+    return _filtered(curve, _smoothing_kernel(sigma))
+
+
+def _blurred(curve: Points, sigma: float) -> Points:
+    weights = np.exp(-0.5 * (np.arange(-int(3 * sigma), int(3 * sigma) + 1) / sigma) ** 2)
+    return _filtered(curve, weights / weights.sum())
+
+
+def _smoothing_kernel(sigma: float, left_out: int = -1) -> np.ndarray:
+    """The weights of a local parabola fit. Unlike a plain blur, it does not flatten bends."""
+    offsets = np.arange(-int(3 * sigma), int(3 * sigma) + 1)
+    weights = np.exp(-0.5 * (offsets / sigma) ** 2) * (np.abs(offsets) > left_out)
+    second_moment, fourth_moment = weights @ offsets**2, weights @ offsets**4
+    kernel = weights * (fourth_moment - second_moment * offsets**2)
+    return kernel / kernel.sum()
+
+
+def _filtered(curve: Points, kernel: np.ndarray) -> Points:
+    """Beyond each end the curve is continued by its own half turn, so the ends stay where they are."""
+    radius = len(kernel) // 2
+    padded = np.pad(curve, ((radius, radius), (0, 0)), mode="reflect", reflect_type="odd")
+    return ndimage.correlate1d(padded, kernel, axis=0)[radius:-radius]
+
+
+def _width_at_half_height(profiles: Float[np.ndarray, "points across"], middle: np.ndarray) -> np.ndarray:
+    """In units of a profile's half-length. The profile is taken as straight between its samples."""
+    above = profiles - profiles[:, middle].max(axis=1, keepdims=True) / 2
+    one, other = above[:, :-1], above[:, 1:]
+    share_above = (one.clip(0) + other.clip(0)) / (np.abs(one) + np.abs(other) + 1e-9)
+    return share_above.sum(axis=1) * (ACROSS[1] - ACROSS[0])
+
+
+def _in_a_gap(height: np.ndarray) -> np.ndarray:
+    """A gap of a few pixels is too fine for the net's cells, and shows as a dark notch between two lit stretches."""
+    around = ndimage.grey_closing(height, size=GAP_SURROUND_PX + 1)
+    return height < GAP_SHARE * around
+
+
+def _stripe(values: np.ndarray) -> Stripe:
+    """It runs downward, or to the right if it is wider than tall, so that its order is the same in every frame."""
+    span = values[-1, :2] - values[0, :2]
+    if span[np.abs(span).argmax()] < 0:
+        values = values[::-1]
+    return Stripe(points=values[:, :2], width_px=values[:, 2], intensity=values[:, 3], confidence=values[:, 4])

@@ -1,0 +1,58 @@
+"""Labels that say only what the picture shows: a line that nobody could see is not labelled."""
+
+import dataclasses
+
+import numpy as np
+from scipy import ndimage
+
+from laser_jax.media.images import Rgb
+from laser_jax.polylines import normals
+from laser_jax.synthetic.realistic.camera import Camera
+from laser_jax.synthetic.realistic.drawing import Curve
+
+PLAIN_LEVELS = 14  # A line that adds this much to some channel, above the noise, is plain to see.
+LEAST_TINT_LEVELS = 3.5  # In a colour frame, a line with less colour than this could be a rope.
+DOUBTFUL = 0.35  # The share of those contrasts down to which a line might still be made out.
+
+
+@dataclasses.dataclass(frozen=True)
+class Labelled:
+    pixels: Rgb
+    shapes: list[Curve]  # A spot's centre, a beam's two ends, or the vertices of each stripe.
+    widths_px: list[float] = dataclasses.field(default_factory=list)  # Of the stripes.
+    ignored: list[Curve] = dataclasses.field(default_factory=list)  # Polygons around doubtful light.
+
+
+def visibility(camera: Camera, lit: Rgb, unlit: Rgb, curve: Curve, sigma: float) -> np.ndarray:
+    """How plainly the laser shows at each point of a curve: 1 or more is plain, and 0 is hidden or out of frame."""
+    added = _added_across(lit, unlit, curve, np.array([-1, -0.5, 0, 0.5, 1]) * (4 * sigma + 2))
+    ridge = added[:, 2] - np.minimum(added[:, 0], added[:, -1])
+    plainness = ridge.max(axis=1) / (PLAIN_LEVELS + 1.5 * camera.noise_levels)
+    if not camera.grey:
+        # The tint may show only in the glow beside a bleached core, and the eye gathers it along the line.
+        tint = ndimage.uniform_filter1d(np.ptp(added, axis=2).max(axis=1), 41, mode="nearest")
+        plainness = np.minimum(plainness, tint / (LEAST_TINT_LEVELS + 0.5 * camera.noise_levels))
+    in_frame = ((curve >= -0.5) & (curve <= np.array(lit.shape[1::-1]) - 0.5)).all(axis=1)
+    return ndimage.median_filter(plainness, 7, mode="nearest") * in_frame
+
+
+def visible_width(lit: Rgb, unlit: Rgb, curve: Curve, sigma: float) -> float:
+    """The full width at half height of the light that the line adds, as the frame shows it."""
+    offsets = np.linspace(-1, 1, 41) * (5 * sigma + 3)
+    profile = _added_across(lit, unlit, curve[:: 1 + len(curve) // 24], offsets).mean(axis=(0, 2))
+    above_half = profile > (profile.max() + profile.min()) / 2
+    return max(1.0, float(above_half.sum() * (offsets[1] - offsets[0])))
+
+
+def outline(curve: Curve, radius: float) -> Curve:
+    """A polygon around the curve."""
+    spine = curve[np.linspace(0, len(curve) - 1, 2 + len(curve) // 12).astype(int)]
+    aside = radius * normals(spine)
+    return np.concatenate([spine + aside, (spine - aside)[::-1]])
+
+
+def _added_across(lit: Rgb, unlit: Rgb, curve: Curve, offsets: np.ndarray) -> np.ndarray:
+    """The levels that the laser adds, by point, offset across the curve, and channel."""
+    places = (curve[:, None] + offsets[:, None] * normals(curve)[:, None]).round().astype(int)
+    x, y = places[..., 0].clip(0, lit.shape[1] - 1), places[..., 1].clip(0, lit.shape[0] - 1)
+    return lit[y, x].astype(np.float32) - unlit[y, x]

@@ -1,0 +1,97 @@
+"""Frames with stripes, and frames with a beam."""
+
+import numpy as np
+
+from laser_jax.media.images import Rgb
+from laser_jax.polylines import runs, simplified
+from laser_jax.synthetic import lasers
+from laser_jax.synthetic.light import Rng, log_uniform, segment
+from laser_jax.synthetic.realistic import decoys, labels, paths
+from laser_jax.synthetic.realistic.drawing import Curve, gaussian_curve
+from laser_jax.synthetic.realistic.labels import Labelled
+from laser_jax.synthetic.realistic.laser import Laser
+from laser_jax.synthetic.realistic.shots import Shot
+from laser_jax.synthetic.realistic.surfaces import Photos
+from laser_jax.synthetic.scenery import Size
+
+SHORTEST_BEAM_PX = 40
+LABEL_TOLERANCE_PX = 0.15  # How far a label's straight segments may stray from the curve.
+
+
+def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
+    """None to four laser lines over relief: parallel, crossing or unrelated."""
+    shot = Shot.random(rng, size, photos, plant_share=0.3)
+    if rng.random() < (0.5 if shot.camera.grey else 0.1):
+        decoys.add_sparks(shot.unlit, rng)
+    laser = _line_laser(rng, shot, widest_sigma=11)
+    angle = rng.choice([0, np.pi / 2]) + rng.normal(0, 0.08) if rng.random() < 0.5 else rng.uniform(0, np.pi)
+    pieces = []
+    for _ in range(rng.choice(5, p=(0.14, 0.5, 0.24, 0.08, 0.04)) if laser.sigma < 4 else 1):
+        pieces += paths.over_relief(rng, shot.size, angle)
+        angle += rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+    lit, unlit = _expose(rng, shot, laser, pieces, evenness=rng.uniform(0, 0.6))
+
+    result = Labelled(shot.finish(lit, rng), [])
+    enlargement = size[0] / shot.size[0]
+    for piece in pieces:
+        plainness = labels.visibility(shot.camera, lit, unlit, piece, laser.sigma)
+        doubtful = plainness > labels.DOUBTFUL
+        for run in runs(plainness >= 1):
+            if len(piece[run]) >= max(paths.SHORTEST_PIECE_PX, 4 * laser.sigma):  # Anything shorter is a dot.
+                result.shapes.append(simplified(shot.to_frame(piece[run]), LABEL_TOLERANCE_PX))
+                result.widths_px.append(enlargement * labels.visible_width(lit, unlit, piece[run], laser.sigma))
+                doubtful[run] = False
+        for run in runs(doubtful):
+            if len(piece[run]) > 1:
+                result.ignored.append(labels.outline(shot.to_frame(piece[run]), 5 + enlargement * laser.sigma))
+    return result
+
+
+def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
+    """Mostly a beam near vertical, among other lines of the same laser that lie flatter or are shorter."""
+    while True:
+        shot = Shot.random(rng, size, photos, plant_share=0.55)
+        laser = _line_laser(rng, shot, widest_sigma=5)
+        others = []
+        for _ in range(rng.poisson(0.8)):
+            tilt = np.pi / 2 + rng.uniform(-0.7, 0.7) * rng.random()
+            others += paths.nearly_straight(rng, segment(rng, shot.size, tilt, rng.uniform(0.1, 1) * shot.size[0]))
+        for _ in range(rng.poisson(0.7)):
+            others += paths.nearly_straight(rng, segment(rng, shot.size, rng.uniform(0, np.pi), rng.uniform(4, 12)))
+        beam = paths.nearly_straight(rng, _beam_ends(rng, shot.size)) if rng.random() < lasers.PRESENT_SHARE else []
+        lit, unlit = _expose(rng, shot, laser, beam + others, evenness=rng.uniform(0.4, 0.9))
+        if not beam:
+            return Labelled(shot.finish(lit, rng), [])
+        curve = np.concatenate(beam)
+        plainness = labels.visibility(shot.camera, lit, unlit, curve, laser.sigma)
+        plain, perhaps = np.flatnonzero(plainness >= 1), np.flatnonzero(plainness > labels.DOUBTFUL)
+        # A beam whose ends can't be made out has no right label, so another is drawn in its place.
+        if len(plain) > 0.6 * len(perhaps) > 0 and np.ptp(perhaps) - np.ptp(plain) <= 4:
+            ends = shot.to_frame(curve[perhaps[[0, -1]]])
+            if np.hypot(*(ends[1] - ends[0])) >= min(SHORTEST_BEAM_PX, size[1] / 3):
+                return Labelled(shot.finish(lit, rng), [ends])
+
+
+def _beam_ends(rng: Rng, size: Size) -> Curve:
+    """Two ends, either of which may lie beyond the frame."""
+    ends = segment(rng, size, rng.uniform(-1, 1) * lasers.MAX_TILT, rng.uniform(0.15, 1) * size[1])
+    runs_on = rng.random((2, 1)) < 0.13
+    return ends + runs_on * (ends - ends[::-1]) * size[1] / np.hypot(*(ends[1] - ends[0])) / 2
+
+
+def _line_laser(rng: Rng, shot: Shot, widest_sigma: float) -> Laser:
+    sigma = log_uniform(rng, 0.45, 2) if rng.random() < 0.75 else log_uniform(rng, 1.5, widest_sigma)
+    if shot.camera.colour_smear_px > 3 and rng.random() < 0.7:  # Such cameras look from afar, so lines are thin.
+        return Laser.random(rng, shot.camera, shot.laser_power(rng, brightest=2), log_uniform(rng, 0.45, 1.3))
+    return Laser.random(rng, shot.camera, shot.laser_power(rng, brightest=40), sigma)
+
+
+def _expose(rng: Rng, shot: Shot, laser: Laser, pieces: list[Curve], evenness: float) -> tuple[Rgb, Rgb]:
+    """The developed frame with the laser on, and with it off."""
+    unlit = shot.camera.develop(shot.unlit)
+    if not pieces:
+        return unlit, unlit
+    irradiance = np.zeros(shot.size[::-1], np.float32)
+    for piece in pieces:
+        irradiance += gaussian_curve(shot.size, piece, *laser.along(rng, piece, evenness))
+    return shot.camera.develop(shot.unlit + laser.reflected(rng, irradiance, shot.surfaces)), unlit

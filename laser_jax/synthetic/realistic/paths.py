@@ -1,0 +1,81 @@
+"""Where laser lines and wires run."""
+
+import numpy as np
+
+from laser_jax.polylines import resampled, runs
+from laser_jax.synthetic.light import Rng, log_uniform
+from laser_jax.synthetic.realistic.drawing import Curve, wander
+from laser_jax.synthetic.scenery import Size
+
+SHORTEST_PIECE_PX = 8
+
+
+def over_relief(rng: Rng, size: Size, angle: float) -> list[Curve]:
+    """The pieces of a sheet of laser light that runs at `angle` across faces, edges, round things and rubble.
+
+    Seen from beside the laser, a surface's height becomes a sideways shift of the line. An edge makes a kink, a step
+    breaks the line, and whatever is hidden or in shadow leaves a gap.
+    """
+    half = np.hypot(*size) / 2
+    along, end = -half, half
+    if rng.random() < 0.3:  # The line ends inside the frame.
+        along = rng.uniform(-0.8, 0.2) * half
+        end = along + rng.uniform(0.15, 1.2) * half
+    typical_face_px, across = log_uniform(rng, 35, 500), 0.0
+    pieces: list[list[Curve]] = [[]]
+    while along < end:
+        steps = np.arange(max(SHORTEST_PIECE_PX, min(end - along, typical_face_px * rng.uniform(0.2, 1.8))))
+        heights = _face(rng, steps, towards=-np.sign(across))
+        pieces[-1].append(np.column_stack([along + steps, across + heights]))
+        along, across = along + steps[-1] + 1, across + heights[-1]
+        if rng.random() < 0.55:
+            is_step = rng.random() < 0.7
+            across += is_step * rng.choice([-1, 1]) * log_uniform(rng, 4, 70)
+            along += log_uniform(rng, 5, 50) if not is_step or rng.random() < 0.5 else rng.uniform(-2, 2)
+            pieces.append([])
+    centre = rng.uniform(0.15, 0.85, 2) * size
+    return [_placed(np.concatenate(faces), centre, angle) for faces in pieces if faces]
+
+
+def nearly_straight(rng: Rng, ends: Curve) -> list[Curve]:
+    """The pieces of a line between two ends, which a lens has bent a little and things in front have cut."""
+    span = ends[1] - ends[0]
+    length = float(np.hypot(*span))
+    share = np.linspace(0, 1, int(length) + 2)
+    bend = rng.normal(0, 0.012) * length * (rng.random() < 0.5) * 4 * share * (1 - share)
+    curve = ends[0] + share[:, None] * span + bend[:, None] * span[::-1] * (1, -1) / length
+    lit = np.ones(len(curve), bool)
+    for _ in range(rng.choice(3, p=(0.5, 0.3, 0.2))):
+        lit &= np.abs(share - rng.uniform(0.2, 0.8)) > rng.uniform(0.005, 0.06)
+    return [curve[run] for run in runs(lit) if run.stop - run.start > 2]
+
+
+def hanging_wire(rng: Rng, size: Size) -> Curve:
+    """A straight or gently curling line of any length."""
+    count = int(rng.uniform(0.15, 1.4) * max(size))
+    curl = rng.choice([0, 0.05, 0.7]) * wander(rng, count, rng.uniform(50, 200))
+    heading = curl + (rng.normal(np.pi / 2, 0.25) if rng.random() < 0.5 else rng.uniform(0, np.pi))
+    curve = np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(axis=0)
+    return curve - curve[count // 2] + rng.uniform(0, size)
+
+
+def _face(rng: Rng, steps: np.ndarray, towards: float) -> np.ndarray:
+    """The height of one face, from 0. Steep faces lead back `towards` the middle, so the line stays in view."""
+    kind, length = rng.random(), len(steps)
+    heights = steps * rng.normal(0, 0.06)
+    if kind < 0.25:
+        slope = (towards or 1) * log_uniform(rng, 0.2, 2.5)
+        heights = slope * np.minimum(steps, rng.uniform(8, 120))
+    elif kind < 0.45:
+        across_cylinder = np.linspace(rng.uniform(-0.97, 0), rng.uniform(0, 0.97), length)
+        heights = heights + rng.uniform(-0.5, 0.5) * length * np.sqrt(1 - across_cylinder**2)
+    elif kind < 0.62:
+        lump_px = log_uniform(rng, 7, 60)
+        heights = heights + rng.uniform(0.03, 0.3) * lump_px * wander(rng, length, lump_px)
+    return heights - heights[0]
+
+
+def _placed(profile: Curve, centre: np.ndarray, angle: float) -> Curve:
+    """The profile turned, moved into the frame, and sampled once a pixel."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    return resampled(centre + profile @ np.array([[cos, sin], [-sin, cos]]))

@@ -1,0 +1,94 @@
+"""One picture being taken: a lit scene with its decoys, a camera, and the frame that comes out."""
+
+import dataclasses
+
+import numpy as np
+from PIL import Image
+
+from laser_jax.media.images import Rgb
+from laser_jax.synthetic import camera as codecs
+from laser_jax.synthetic import scenery
+from laser_jax.synthetic.light import Rng, Scene, log_uniform
+from laser_jax.synthetic.realistic import decoys, surfaces
+from laser_jax.synthetic.realistic.camera import Camera
+from laser_jax.synthetic.realistic.drawing import Curve, noise
+from laser_jax.synthetic.realistic.surfaces import Photos
+from laser_jax.synthetic.scenery import Size
+
+GREY_SHARE = 0.13
+
+
+@dataclasses.dataclass(frozen=True)
+class Shot:
+    camera: Camera
+    surfaces: Scene
+    unlit: Scene  # The scene's light without the laser, in linear units.
+    frame_size: Size  # Many cameras enlarge their picture, so this may be more than `size`.
+
+    @classmethod
+    def random(cls, rng: Rng, frame_size: Size, photos: Photos, plant_share: float) -> "Shot":
+        """`plant_share` of shots are of steelwork, mostly by a surveillance camera."""
+        enlargement = log_uniform(rng, 1, 2.5) if rng.random() < 0.35 else 1
+        size = round(frame_size[0] / enlargement), round(frame_size[1] / enlargement)
+        in_plant = rng.random() < plant_share
+        camera = Camera.random(rng, grey=rng.random() < GREY_SHARE, surveillance=in_plant and rng.random() < 0.75)
+        picture = surfaces.steelwork(rng, size, photos) if in_plant else surfaces.any_surfaces(rng, size, photos)
+        if not in_plant:
+            for add, usual_count in ((decoys.add_wire, 0.6), (decoys.add_print, 0.2), (decoys.add_bead, 0.8)):
+                for _ in range(rng.poisson(usual_count)):
+                    add(picture, rng)
+        exposure = _exposure(rng, camera, in_plant)
+        scene = (picture.clip(0) * _lighting(rng, size, exposure, in_plant)) ** np.float32(camera.gamma)
+        # Without colour, a rope that outshines the scene can't be told from a laser.
+        brightest_rope = (0.5 if camera.grey else 2.5) * exposure**camera.gamma
+        for _ in range(rng.poisson(1.8 if in_plant else 0.4)):
+            decoys.add_shining_rope(scene, rng, brightest_rope)
+        if rng.random() < 0.25:  # Dust or haze.
+            veil = (rng.uniform(0, 0.3) * (1 + 0.6 * noise(rng, size, rng.uniform(40, 150)))).clip(0, 1)[..., None]
+            scene += veil * (np.float32((exposure * rng.uniform(0.3, 0.7)) ** camera.gamma) - scene)
+        return cls(camera, picture, scene, frame_size)
+
+    @property
+    def size(self) -> Size:
+        return self.unlit.shape[1], self.unlit.shape[0]
+
+    def laser_power(self, rng: Rng, brightest: float) -> float:
+        """Anything from a little more than the scene's own light up to `brightest`."""
+        scene_light = float(np.percentile(self.unlit[::6, ::6], 99 if self.camera.grey else 60))
+        faintest = (1.5 if self.camera.grey else 0.5) * scene_light + 0.12**self.camera.gamma
+        if rng.random() < 0.55:  # Most people expose so that the laser about fills the sensor's range.
+            return max(faintest, log_uniform(rng, 0.4, min(4, brightest)))
+        return log_uniform(rng, faintest, max(faintest, brightest))
+
+    def finish(self, developed: Rgb, rng: Rng) -> Rgb:
+        """Add noise, enlarge, and perhaps caption the frame and pass it through a video codec."""
+        noisy = Image.fromarray(self.camera.add_noise(developed, rng))
+        frame = np.array(noisy.resize(self.frame_size, Image.Resampling.BICUBIC))
+        if rng.random() < 0.1:
+            decoys.add_on_screen_display(frame, rng)
+        if rng.random() < 0.15:
+            frame = codecs.h264(frame, int(rng.integers(20, 33)))
+        if self.camera.grey:
+            frame = np.asarray(Image.fromarray(frame).convert("L").convert("RGB"))
+        return frame
+
+    def to_frame(self, points: Curve) -> Curve:
+        """Points of the scene, in the pixels of the finished frame."""
+        return (points + 0.5) * self.frame_size / self.size - 0.5
+
+
+def _exposure(rng: Rng, camera: Camera, in_plant: bool) -> float:
+    """How bright a white surface comes out. Scanners work in the dark, or behind a filter that hides the room."""
+    if rng.random() < (0.55 if camera.grey else 0.1 if in_plant else 0.25):
+        return log_uniform(rng, 0.01, 0.35)
+    return rng.uniform(0.35, 0.8) if camera.grey else rng.uniform(0.45, 1.4)
+
+
+def _lighting(rng: Rng, size: Size, exposure: float, in_plant: bool) -> np.ndarray:
+    """Uneven light with a colour cast, which is strong where the white balance is wrong."""
+    if in_plant:
+        cast = np.array([0.98, 0.99, 0.88]) ** rng.normal(0.3, 0.8) * rng.uniform(0.985, 1.015, 3)
+    else:
+        cast = scenery.paint(rng, 0.85 if rng.random() < 0.3 else 0.2)
+    unevenness = np.exp(rng.uniform(0, 0.45) * noise(rng, size, rng.uniform(80, 300)))
+    return unevenness[..., None] * (exposure * cast / cast.max()).astype(np.float32)
