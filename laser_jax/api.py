@@ -40,9 +40,10 @@ def train(config: ConfigDict, workdir: Location, *, trust_code: bool = False, ov
     config, run = settings.checked(config), RunFolder(workdir)
     if config.distributed or "JAX_NUM_PROCESSES" in os.environ:
         devices.join_hosts()
-    # A host that left during start-up would leave the others waiting, so all go on to stop at one step.
-    deferral = stopping.deferred_signals() if jax.process_count() > 1 else contextlib.nullcontext([])
-    with deferral as early_signals, storage.explained(workdir):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(storage.explained(workdir))
+        # A host that left during start-up would leave the others waiting, so all go on to stop at one step.
+        early_signals = stack.enter_context(stopping.deferred_signals()) if jax.process_count() > 1 else []
         if not overwrite:
             run.refuse_foreign_files()
         return _train(config, run, trust_code, early_signals)

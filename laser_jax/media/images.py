@@ -85,6 +85,12 @@ def count_pages(path: Path) -> int:
         return len(pages)
 
 
+def read_layout(path: Path, scale: int) -> tiff.Layout | None:
+    """The axes and pixel size for an enlarged copy of a TIFF. Other files have none."""
+    with _explained(path):
+        return tiff.read_layout(path, scale) if path.suffix.lower() in TIFF_SUFFIXES else None
+
+
 def is_moving_picture(path: Path) -> bool:
     """Whether this is an animation that FFmpeg plays. A file that won't open counts as an image, and fails as one."""
     if path.suffix.lower() not in (".gif", ".apng"):
@@ -177,7 +183,7 @@ def _explained(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: no such image.") from None
     except Image.DecompressionBombError:
         raise _too_large(path) from None
-    except (OSError, ValueError, SyntaxError, RuntimeError, IndexError, struct.error) as error:
+    except (OSError, ValueError, TypeError, SyntaxError, RuntimeError, IndexError, struct.error) as error:
         raise UserError(f"{path} can't be decoded as an image ({error}). Replace it or remove it.") from None
 
 

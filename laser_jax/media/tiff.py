@@ -27,10 +27,13 @@ class Layout:
 def open_pages(path: Path) -> Iterator[list[Any]]:
     """The pages, without the thumbnails that some programs add."""
     with tifffile.TiffFile(path) as tiff:
-        pages = [page for page in tiff.pages if not page.keyframe.is_reduced]
+        stored: Iterable[Any] = tiff.pages
+        pages = [page for page in stored if not page.keyframe.is_reduced]
         if not pages:
             raise ValueError("it has no page")
-        if (tiff.imagej_metadata or {}).get("images", 0) > len(pages):
+        # A page that was split from a stack may still claim the whole, but its file has no room for another.
+        claims_more = (tiff.imagej_metadata or {}).get("images", 0) > len(pages)
+        if claims_more and tiff.filehandle.size > (len(pages) + 1) * pages[0].nbytes:
             raise ValueError("it lists too few pages: it is cut off, or one of ImageJ's files over 4 GB")
         yield pages
 
@@ -56,7 +59,7 @@ def read_layout(path: Path, scale: int) -> Layout:
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
         imagej = tiff.imagej_metadata or {}
-        kept = {key: imagej[key] for key in ("Info", "Labels", "Ranges", "LUTs") if key in imagej}
+        kept: dict[str, Any] = {key: imagej[key] for key in ("Info", "Labels", "Ranges", "LUTs") if key in imagej}
         x_resolution, y_resolution = page.resolution
         return Layout(
             channels=page.samplesperpixel,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from laser_jax.media import images, inputs, outputs, tiff, video
+from laser_jax.media import images, inputs, outputs, video
 from laser_jax.media.inputs import Source
 from laser_jax.messages import progress
 from laser_jax.restore.predictor import Restorer
@@ -41,6 +41,5 @@ def _write_video(restorer: Restorer, source: Path, path: Path) -> None:
 
 def _write_image(restorer: Restorer, source: Path, path: Path) -> None:
     levels = images.stack_levels(source)
-    is_tiff = source.suffix.lower() in images.TIFF_SUFFIXES
-    layout = tiff.read_layout(source, restorer.preparation.scale) if is_tiff else None
+    layout = images.read_layout(source, restorer.preparation.scale)
     images.write(path, (restorer(page, levels) for page in images.read_pages(source)), layout)

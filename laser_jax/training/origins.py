@@ -19,7 +19,7 @@ from laser_jax.training.task import Variables
 def weights_digest(variables: Variables) -> str:
     """The same for a run and for its export."""
     arrays = sorted(traverse_util.flatten_dict(variables["params"], sep="/").items())
-    return files.combined_digest((name, hashlib.sha256(np.ascontiguousarray(a)).hexdigest()) for name, a in arrays)
+    return files.combined_digest((name, hashlib.sha256(np.asarray(a).tobytes()).hexdigest()) for name, a in arrays)
 
 
 def source_digest(model_name: str) -> str | None:

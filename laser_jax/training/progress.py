@@ -22,7 +22,7 @@ class Progress:
     def __init__(self, step: int, num_steps: int, log_every: int, rate: optax.Schedule, log: MetricsLog | None) -> None:
         self._log, self._log_every, self._num_steps, self._rate = log, log_every, num_steps, jax.jit(rate)
         self._step = step
-        self._in_flight: tuple[LossHistory, int, Any] | None = None
+        self._in_flight: tuple[dict[str, Any], int, Any] | None = None
         self._losses: list[float] = []  # Since the last line of the log, as are the terms.
         self._terms: dict[str, list[float]] = {}
         self._since, self._waited_s = time.monotonic(), 0.0

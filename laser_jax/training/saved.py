@@ -63,7 +63,7 @@ def read_npz(path: Path) -> Saved:
         zlib.error,
     ) as error:
         raise UserError(f"{path} is damaged, or was not written by `laser-jax export` ({error}).") from None
-    card = runs.checked_format(description, str(path)).get("card")
+    card = runs.checked_format(description, str(path)).get("card", {})
     with described_by(path):
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise UserError(f"{path} holds weights that are NaN or infinite. Export it again.")

@@ -166,3 +166,12 @@ def test_a_cameras_bits_in_16_read_as_8_bits_would_at_one_level(bits):
     np.testing.assert_array_equal(images.to_rgb(stored[1]), UPRIGHT)
     tifffile.imwrite("stack.tif", stored, photometric="rgb")
     np.testing.assert_array_equal(list(images.read_rgb_pages(Path("stack.tif"))), dark_and_bright)
+
+
+def test_a_stack_that_lists_only_its_first_page_is_refused_but_a_split_page_is_read():
+    stack = np.moveaxis(made.texture((60, 60)), 2, 0)
+    tifffile.imwrite("huge.tif", stack, imagej=True, truncate=True)
+    with pytest.raises(UserError, match="too few pages"):
+        images.count_pages(Path("huge.tif"))
+    tifffile.imwrite("split.tif", stack[0], description="ImageJ=1.54\nimages=3\n", metadata=None)
+    np.testing.assert_array_equal(images.read(Path("split.tif"))[..., 0], stack[0])
