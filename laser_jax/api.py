@@ -102,7 +102,7 @@ def evaluate(
     """
     predictor: Any = load(model, **options)
     encoding = encoding or predictor.saved.card["encoding"]
-    scoring: evaluating.Scoring[Any]
+    scoring: Any  # Of frames or of pictures.
     if predictor.saved.card["task"] == "detect":
         from laser_jax.detect import task
 
