@@ -1,115 +1,138 @@
-"""The state machine behind `watch`. It knows only times and lengths, so any program can feed it."""
+"""The state machine behind `watch`. It knows only times and measurements, so any program can feed it.
 
-import dataclasses
+A frame is good, wrong (too short, too long or broken) or absent. The rules are:
+
+1. When all frames for `hold_s` are good, wrong or absent, the state becomes `ok`, `alarm` or `absent`.
+2. `ok` also ends after a hold with no good frame, or three holds after the last good hold. The last bad frame decides.
+3. Once `max_absent_s` has passed since the last good hold, `absent` is `alarm`.
+4. A lost signal, or time that stands still or goes back, is `no_signal` at once, and a new state must hold afresh.
+"""
+
 import math
-from collections import Counter, deque
 from typing import Literal
 
 from laser_jax.messages import UserError
 
-State = Literal["absent", "ok", "alarm", "no_signal"]
-Sight = Literal["absent", "ok", "too_short", "too_long"]
+State = Literal["no_signal", "ok", "absent", "alarm"]
+Verdict = Literal["good", "absent", "too_short", "too_long", "broken"]
 
-GRACE_S = 0.2  # Bad frames for no longer than this don't restart a hold.
-STEADY_SHARE = 0.75  # But at least this share of a hold's frames must agree.
-UNSETTLED_HOLDS, UNSETTLED_SHARE = 3, 0.4  # A state falls if it shows in so few frames for so many holds.
-
-
-@dataclasses.dataclass
-class _Streak:
-    since: float
-    agreeing: int = 0
-    frames: int = 0
-    broken_since: float | None = None
+STATE_OF: dict[Verdict, State] = {
+    "good": "ok",
+    "absent": "absent",
+    "too_short": "alarm",
+    "too_long": "alarm",
+    "broken": "alarm",
+}
+HOLDS_OF_GRACE = 3  # Room for a dip of just under one hold, and for the good hold that follows it.
+MIN_COVERAGE = 0.85  # Joints and stains take a little of a sound beam. A heap takes more.
+ROUNDING_S = 1e-6  # Timestamps such as 0.1 × 3 fall just short of the hold that they complete.
 
 
 class Alarm:
     """Feed it every frame with `update`, and call `lose_signal` when frames stop. Each returns a new state, or None.
 
-    `alarm` is a length outside the limits, or no beam for longer than `max_absent_s`. `reason` says which.
+    `reason` says why the state is `alarm` or `no_signal`. `latched` is true from an alarm until the next `ok`.
     """
 
     def __init__(
-        self, min_length: float = 0, max_length: float = math.inf, hold_s: float = 2, max_absent_s: float = 60
+        self,
+        min_length: float = 0,
+        max_length: float = math.inf,
+        hold_s: float = 2,
+        max_absent_s: float = 60,
+        min_coverage: float = MIN_COVERAGE,
     ) -> None:
         if not (min_length <= max_length and hold_s >= 0 and max_absent_s >= 0):
             raise UserError("min_length can't be above max_length, and hold_s and max_absent_s can't be negative.")
-        self._limits, self._hold_s, self._max_absent_s = (min_length, max_length), hold_s, max_absent_s
+        self.min_length, self.max_length, self.min_coverage = min_length, max_length, min_coverage
+        self.hold_s, self.max_absent_s = hold_s, max_absent_s
+        self.reason: str | None = "starting"
+        self.latched = False
         self._announced: State | None = None
-        self._held: Sight | None = None
-        self._streaks: dict[Sight, _Streak] = {}
-        self._recent: deque[tuple[float, Sight]] = deque()  # From the oldest frame that speaks against the held sight.
-        self._absent_since: float | None = None
+        self._held: Verdict | None = None
+        self._latest_bad: Verdict | None = None
+        self._previous_time_s: float | None = None
+        # The times below are on a clock that starts at the first frame, and never goes back.
+        self._now = 0.0
+        self._last_good_hold = 0.0
+        self._grace_since = 0.0
+        self._run: State | None = None  # What the latest frames agree on.
+        self._run_since = 0.0
+        self._bad_since: float | None = None
 
     @property
     def state(self) -> State:
         """`no_signal` until a first state has held."""
         return self._announced or "no_signal"
 
-    @property
-    def reason(self) -> Sight | None:
-        return self._held if self.state == "alarm" else None
-
-    def update(self, time_s: float, length_px: float | None) -> State | None:
-        """Take a frame's beam length, or None where it shows no beam."""
-        sight = self._sight(length_px)
-        for held, since in filter(None, (self._unsettled(time_s, sight), self._steady(time_s, sight))):
-            self._held = held
-            self._recent.clear()
-            # Neither stray frames nor a lost signal restart this clock, or they could hide a dead laser for ever.
-            self._absent_since = (
-                None if held != "absent" else since if self._absent_since is None else self._absent_since
-            )
-        if self._held is None:
-            return None
-        if self._absent_since is not None:
-            return self._announce("alarm" if time_s - self._absent_since > self._max_absent_s else "absent")
-        return self._announce("ok" if self._held == "ok" else "alarm")
-
-    def lose_signal(self) -> State | None:
-        """This takes effect at once, and whatever is seen afterwards must hold afresh."""
-        self._held = None
-        self._streaks.clear()
-        self._recent.clear()
-        return self._announce("no_signal")
-
-    def _sight(self, length_px: float | None) -> Sight:
+    def verdict(self, length_px: float | None, coverage: float | None = None) -> Verdict:
+        """What one frame shows, before any hold."""
         if length_px is None or math.isnan(length_px):
             return "absent"
-        return "too_short" if length_px < self._limits[0] else "too_long" if length_px > self._limits[1] else "ok"
+        if length_px < self.min_length:
+            return "too_short"
+        if length_px > self.max_length:
+            return "too_long"
+        if coverage is None or coverage >= self.min_coverage:
+            return "good"
+        return "broken"
 
-    def _steady(self, time_s: float, sight: Sight) -> tuple[Sight, float] | None:
-        """The sight and its start, if it has now lasted for the hold."""
-        ours = self._streaks.setdefault(sight, _Streak(time_s))
-        ours.agreeing, ours.broken_since = ours.agreeing + 1, None
-        for other, streak in list(self._streaks.items()):
-            streak.frames += 1
-            if other != sight:
-                streak.broken_since = time_s if streak.broken_since is None else streak.broken_since
-                too_long = time_s - streak.broken_since > min(GRACE_S, self._hold_s / 4)
-                # One frame in hand lets a young streak survive its first bad frame.
-                if too_long or streak.agreeing + 1 < STEADY_SHARE * streak.frames:
-                    del self._streaks[other]
-        if time_s - ours.since < self._hold_s - 1e-6 or ours.agreeing < STEADY_SHARE * ours.frames:
+    def update(self, time_s: float, length_px: float | None, coverage: float | None = None) -> State | None:
+        """Take a frame's beam length, or None where it shows no beam, and the share of that length which is lit."""
+        if not self._advance_clock(time_s):
+            return self.lose_signal("timestamps")
+        verdict = self.verdict(length_px, coverage)
+        self._extend_runs(verdict)
+
+        if self._has_lasted(self._run_since, self.hold_s):
+            self._held = verdict
+            if verdict == "good":
+                self._last_good_hold = self._grace_since = self._now
+        elif self._held in ("good", None):
+            no_good_frame = self._bad_since is not None and self._has_lasted(self._bad_since, self.hold_s)
+            if no_good_frame or self._has_lasted(self._grace_since, HOLDS_OF_GRACE * self.hold_s):
+                self._held = self._latest_bad
+
+        if self._held is None:
             return None
-        del self._streaks[sight]  # Or else an hour of good frames would outweigh the next minutes of bad ones.
-        return sight, ours.since
+        overdue = self._held == "absent" and self._has_lasted(self._last_good_hold, self.max_absent_s)
+        if overdue or STATE_OF[self._held] == "alarm":
+            return self._announce("alarm", self._held)
+        return self._announce(STATE_OF[self._held], None)
 
-    def _unsettled(self, time_s: float, sight: Sight) -> tuple[Sight, float] | None:
-        """A beam that flickers between sights never holds, yet it must not leave `ok` standing."""
-        recent, patience = self._recent, UNSETTLED_HOLDS * self._hold_s
-        recent.append((time_s, sight))
-        while recent and (recent[0][1] == self._held or time_s - recent[0][0] > 2 * patience):
-            recent.popleft()
-        if sight == self._held or time_s - recent[0][0] < patience:
-            return None
-        counts = Counter(seen for _, seen in recent if seen != self._held)
-        return (
-            (counts.most_common(1)[0][0], recent[0][0])
-            if counts.total() > (1 - UNSETTLED_SHARE) * len(recent)
-            else None
-        )
+    def lose_signal(self, reason: str = "no_frames") -> State | None:
+        """This takes effect at once. It does not restart `max_absent_s`, or a poor link could hide a dead laser."""
+        self._held = self._latest_bad = self._run = self._bad_since = None
+        return self._announce("no_signal", reason)
 
-    def _announce(self, state: State) -> State | None:
-        changed, self._announced = state != self._announced, state
+    def _advance_clock(self, time_s: float) -> bool:
+        """Whether time has moved on since the frame before."""
+        if not math.isfinite(time_s):
+            return False
+        previous, self._previous_time_s = self._previous_time_s, time_s
+        if previous is None:
+            return True
+        self._now += max(0.0, time_s - previous)
+        return time_s > previous
+
+    def _extend_runs(self, verdict: Verdict) -> None:
+        if self._run is None:
+            self._grace_since = self._now
+        if STATE_OF[verdict] != self._run:
+            self._run, self._run_since = STATE_OF[verdict], self._now
+        if verdict == "good":
+            self._bad_since = None
+            return
+        self._latest_bad = verdict
+        if self._bad_since is None:
+            self._bad_since = self._now
+
+    def _has_lasted(self, since: float, duration_s: float) -> bool:
+        return self._now - since >= duration_s - ROUNDING_S
+
+    def _announce(self, state: State, reason: str | None) -> State | None:
+        changed = state != self._announced
+        self._announced, self.reason = state, reason
+        if state in ("alarm", "ok"):
+            self.latched = state == "alarm"
         return state if changed else None
