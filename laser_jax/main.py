@@ -5,7 +5,8 @@ Usage: laser-jax [VERB] --flag=value ...
   train     train a model, or carry on training it (the default)
   eval      score a model on labelled data
   predict   run a model on an image, a folder or a video
-  watch     raise an alarm when a live beam's length is wrong
+  teach     record where a site's beams lie when all is well
+  watch     judge live beams, and tell the control room
   check     show what a data set holds and what is wrong with it
   render    write a labelled synthetic set
   export    write a model as .onnx, .tflite, .mat or .npz
@@ -27,7 +28,7 @@ from typing import Any
 from laser_jax import runtime
 from laser_jax.messages import UserError, say
 
-VERBS = ("train", "eval", "predict", "watch", "check", "render", "export")
+VERBS = ("train", "eval", "predict", "teach", "watch", "check", "render", "export")
 
 
 def run(arguments: Sequence[str]) -> int:

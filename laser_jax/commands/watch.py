@@ -1,63 +1,89 @@
-"""Watch a beam's length, and print a JSON line at each change of state and at each heartbeat.
+"""Watch a site's beams, or the one that a model finds. Each change of state, and each heartbeat, prints a JSON line.
 
-The states are absent, ok, alarm and no_signal.
+The states are ok, absent, alarm and no_signal. With a recording as input, it also writes a report.
 
-Example: laser-jax watch --model=runs/detect --input=rtsp://camera/stream --min_length=450 --hold_s=5
+Examples: laser-jax watch --site=site.yaml --input=rtsp://admin@camera/stream --http=8080 --modbus=5020
+          laser-jax watch --model=beam --input=clip.mp4 --min_length=450 --hold_s=5
+
+Passwords come from LASER_JAX_CAMERA_PASSWORD, LASER_JAX_MQTT_PASSWORD and LASER_JAX_HTTP_PASSWORD.
 """
 
-import datetime
-import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
 from laser_jax import api
 from laser_jax.commands import parsing
-from laser_jax.detect import alarm, pictures, watching
+from laser_jax.detect import alarm
 from laser_jax.detect.predictor import Detector
-from laser_jax.media import images, live
+from laser_jax.media import live
 from laser_jax.messages import UserError, say
+from laser_jax.monitor import running, settings, site
+from laser_jax.monitor.judges import Judge, ModelJudge, SiteJudge
+from laser_jax.monitor.settings import Settings
+from laser_jax.monitor.status import Beam
+
+LIMITS = {
+    "min_length": (0, "With --model: a shorter beam, in pixels, is an alarm."),
+    "max_length": (math.inf, "With --model: a longer beam, in pixels, is an alarm."),
+    "min_coverage": (alarm.MIN_COVERAGE, "With --model: a beam with less of its length lit is an alarm."),
+}
+MODEL_FLAGS = ("model", "crop", "threshold", *LIMITS)
 
 
 def run(arguments: Sequence[str]) -> None:
     values = flags.FlagValues()
+    flags.DEFINE_string("site", None, "A file from `teach`. It can hold the flags from --input on.", flag_values=values)
     parsing.define_model_flags(values, restores=False)
-    flags.DEFINE_string(
-        "input", None, "An RTSP or HTTP address, a camera (0, /dev/video0) or a video.", flag_values=values
-    )
-    numbers = {
-        "min_length": (0, "A shorter beam, in pixels, is an alarm."),
-        "max_length": (math.inf, "A longer beam, in pixels, is an alarm."),
-        "hold_s": (2, "How long a state must last before it counts."),
-        "max_absent_s": (60, "No beam for longer than this is an alarm."),
-        "timeout_s": (3, "No new frame for longer than this is no_signal."),
-        "heartbeat_s": (10, "How often the state is repeated."),
-    }
-    for name, (default, about) in numbers.items():
+    for name, (default, about) in LIMITS.items():
         flags.DEFINE_float(name, default, about, lower_bound=0, flag_values=values)
-    flags.DEFINE_string("save_alarms", None, "A folder for the frame behind each alarm.", flag_values=values)
-    parsing.parse(values, arguments, __doc__, required=["model", "input"])
+    parsing.define_overwrite_flag(values)
+    define_settings(values, settings.FIELDS)
+    parsing.parse(values, arguments, __doc__)
+    given = {name: values[name].value for name in settings.FIELDS if values[name].present}
 
+    if not (values.site or values.model):
+        raise UserError("Give --site, or --model. --help has an example of each.")
+    taught = _read_site(values) if values.site else None
+    chosen = Settings(**(taught.settings if taught else {}) | given)
+    if not chosen.input:
+        raise UserError("Give --input. --help has an example.")
+    judge: Judge = SiteJudge(taught, chosen.judge_grey) if taught else _model_judge(values)
+    if live.holds_password(chosen.input):
+        say(f"Other users of this machine can see a command line. Put the password in {live.PASSWORD_VARIABLE}.")
+    running.run(judge, chosen, chosen.camera(taught.size if taught else None), values.overwrite)
+
+
+def define_settings(values: flags.FlagValues, names: Iterable[str]) -> None:
+    definers: dict[object, Any] = {str: flags.DEFINE_string, float: flags.DEFINE_float, bool: flags.DEFINE_bool}
+    for name in names:
+        field = settings.FIELDS[name]
+        definers[field.type](name, field.default, field.metadata["about"], flag_values=values)
+
+
+def _read_site(values: flags.FlagValues) -> site.Site:
+    if stray := [name for name in MODEL_FLAGS if values[name].present]:
+        raise UserError(
+            f"--{stray[0]} does nothing with --site. A site's beams and limits are in its file, and a model is for "
+            "`teach`."
+        )
+    return site.read(Path(values.site))
+
+
+def _model_judge(values: flags.FlagValues) -> ModelJudge:
     detector = api.load(values.model, **parsing.model_options(values))
     if not isinstance(detector, Detector):
         raise UserError(f"{values.model} restores images, and watch needs a detector.")
-    if not detector.target.has_length and (values.min_length or values.max_length < math.inf):
-        raise UserError("A spot has no length. Leave out --min_length and --max_length.")
-    if not (values.timeout_s > 0 and values.heartbeat_s > 0):
-        raise UserError("--timeout_s and --heartbeat_s must be above 0.")
-    machine = alarm.Alarm(values.min_length, values.max_length, values.hold_s, values.max_absent_s)
-    if values.save_alarms:
-        Path(values.save_alarms).mkdir(parents=True, exist_ok=True)
-    for event in watching.watch(detector, machine, live.ticks(values.input, values.timeout_s), values.heartbeat_s):
-        clock = datetime.datetime.now().astimezone()
-        line = event.as_json() | {"clock": clock.isoformat(timespec="milliseconds")}
-        if values.save_alarms and event.raises_alarm and event.pixels is not None and event.detection:
-            path = Path(values.save_alarms, f"{clock:%Y%m%d-%H%M%S-%f}-frame{event.frame}.jpg")
-            try:
-                images.write(path, [pictures.overlay(event.pixels, event.detection, detector)])
-                line["image"] = str(path)
-            except OSError as error:  # A full disk must not silence the alarm.
-                say(f"The alarm's frame was not saved: {error}")
-        print(json.dumps(line), flush=True)
+    if not detector.target.has_length:
+        if values.min_length or values.max_length < math.inf:
+            raise UserError("A spot has no length. Leave out --min_length and --max_length.")
+    elif not values["min_length"].present and values.max_length == math.inf:
+        raise UserError(
+            "With no limit, a beam of any length would be ok. Give --min_length, or --min_length=0 for that."
+        )
+    if not values.min_coverage <= 1:
+        raise UserError("--min_coverage is a share, from 0 to 1.")
+    return ModelJudge(detector, Beam("beam_1", values.min_length, values.max_length, values.min_coverage))

@@ -5,52 +5,127 @@ An address may hold a password anywhere in it, so no message here repeats one, n
 
 import collections
 import dataclasses
+import os
 import re
+import ssl
 import sys
 import threading
 import time
-from collections.abc import Iterator
+import urllib.parse
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
 import av
+import certifi
 
-from laser_jax.media import video
+from laser_jax.media import images, video
 from laser_jax.media.images import Rgb
 from laser_jax.media.video import VideoFrame
 from laser_jax.messages import UserError, say
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
+PASSWORD_VARIABLE = "LASER_JAX_CAMERA_PASSWORD"
 POLL_S, RETRY_S = 0.25, 0.5
 OPEN_TIMEOUT_S = 10.0
 MAX_BACKLOG_S = 2.0
+# Cameras lock an account after five failures in half an hour, so the wait after each refusal doubles between these.
+FIRST_LOGIN_WAIT_S, LAST_LOGIN_WAIT_S = 300.0, 3600.0
+MAC_FPS = 30  # FFmpeg would ask for 29.97, which a Mac's cameras refuse.
+NOT_READY_WAIT_S = 0.005
 
 
 @dataclasses.dataclass(frozen=True)
 class Tick:
-    """A frame, or with no pixels, word that frames have stopped. Only a file keeps its own time."""
+    """A frame, or with no pixels, word that frames have stopped and why. Only a file keeps its own time."""
 
     time_s: float
     number: int | None = None
     pixels: Rgb | None = None
+    reason: str = "no_frames"
 
 
-def ticks(source: str, timeout_s: float) -> Iterator[Tick]:
+@dataclasses.dataclass(frozen=True)
+class Camera:
+    """How to open a live source. The size and the rate are for USB cameras, and the rest for https and rtsps."""
+
+    size: tuple[int, int] | None = None
+    fps: float | None = None
+    certificate: str | None = None
+    insecure: bool = False
+
+
+def is_recording(source: str) -> bool:
+    return "://" not in source and Path(source).is_file()
+
+
+def is_still(source: str) -> bool:
+    return is_recording(source) and Path(source).suffix.lower() in images.SUFFIXES
+
+
+def holds_password(address: str) -> bool:
+    """Whether a password is written out in an address, after the user's name or in the query."""
+    address = address.replace(":{password}@", "@")
+    return bool(re.search(r"://[^/@]*:.*@|(password|passwd|pwd)=(?!\{password\})", address, re.IGNORECASE))
+
+
+def ticks(
+    source: str, timeout_s: float, camera: Camera | None = None, tell: Callable[[str], None] = say
+) -> Generator[Tick, None, None]:
+    """`tell` is given each piece of news about a live source's connection."""
+    camera = camera or Camera()
+    if is_still(source):
+        return (Tick(0.0, 0, images.to_rgb(images.read(Path(source), page))) for page in [0])
+    if is_recording(source):
+        return _recorded(Path(source), timeout_s)
     if "://" in source:
-        if source.partition("://")[0].lower() not in SCHEMES:
+        scheme, _, rest = source.partition("://")
+        if scheme.lower() not in SCHEMES:
             raise UserError(f"A stream's address must start with one of: {', '.join(s + '://' for s in SCHEMES)}")
-        return _live(_Receiver(source, None, timeout_s), timeout_s)
-    if re.fullmatch(r"[0-9]+|/dev/video[0-9]+|video=.+", source) and not Path(source).is_file():
+        address = _with_password(f"{scheme.lower()}://{rest}")
+        return _live(_Receiver(address, None, _stream_options(camera), timeout_s, tell), timeout_s)
+    if re.fullmatch(r"[0-9]+|/dev/video[0-9]+|/dev/v4l/.+|video=.+", source):
         if sys.platform == "win32" and source.isdigit():
             raise UserError('On Windows, name the camera as Device Manager does: --input="video=USB Camera".')
         driver = {"win32": "dshow", "darwin": "avfoundation"}.get(sys.platform, "v4l2")
         device = f"/dev/video{source}" if driver == "v4l2" and source.isdigit() else source
-        return _live(_Receiver(device, driver, timeout_s), timeout_s)
-    if not Path(source).is_file():  # It is not named, as it may be a mistyped address.
-        raise UserError("--input is no file, no camera, and no rtsp:// or http:// address. Check it.")
-    return _recorded(Path(source), timeout_s)
+        return _live(_Receiver(device, driver, _device_options(camera, driver), timeout_s, tell), timeout_s)
+    # It is not named, as it may be a mistyped address.
+    raise UserError("--input is no file, no camera, and no rtsp:// or http:// address. Check it.")
 
 
-def _recorded(path: Path, timeout_s: float) -> Iterator[Tick]:
+def _with_password(address: str) -> str:
+    """Put the environment's password in place of `{password}`, or after a user's name that has none."""
+    password = urllib.parse.quote(os.environ.get(PASSWORD_VARIABLE, ""), safe="")
+    if "{password}" in address:
+        if not password:
+            raise UserError(f"The camera's address holds {{password}}. Set {PASSWORD_VARIABLE} in the environment.")
+        return address.replace("{password}", password)
+    if password:
+        return re.sub(r"^(\w+://[^/:@]+)@", rf"\1:{password}@", address)
+    return address
+
+
+def _stream_options(camera: Camera) -> dict[str, str]:
+    if camera.certificate and not Path(camera.certificate).is_file():
+        raise UserError(f"{camera.certificate}: no such certificate.")
+    return {
+        "rtsp_transport": "tcp",
+        "tls_verify": "0" if camera.insecure else "1",
+        # The FFmpeg in PyAV's wheels does not know where this system keeps its authorities.
+        "ca_file": camera.certificate or ssl.get_default_verify_paths().cafile or certifi.where(),
+    }
+
+
+def _device_options(camera: Camera, driver: str) -> dict[str, str]:
+    options = {}
+    if camera.size:
+        options["video_size"] = f"{camera.size[0]}x{camera.size[1]}"
+    if camera.fps or driver == "avfoundation":
+        options["framerate"] = f"{camera.fps or MAC_FPS:g}"
+    return options
+
+
+def _recorded(path: Path, timeout_s: float) -> Generator[Tick, None, None]:
     previous = 0.0
     for frame, pixels in video.read_ahead(path):
         if frame.time_s - previous > timeout_s:
@@ -59,7 +134,7 @@ def _recorded(path: Path, timeout_s: float) -> Iterator[Tick]:
         yield Tick(frame.time_s, frame.number, pixels)
 
 
-def _live(receiver: "_Receiver", timeout_s: float) -> Iterator[Tick]:
+def _live(receiver: "_Receiver", timeout_s: float) -> Generator[Tick, None, None]:
     last_seen = 0.0
     receiver.start()
     try:
@@ -69,7 +144,7 @@ def _live(receiver: "_Receiver", timeout_s: float) -> Iterator[Tick]:
                 last_seen = frame.time_s
                 yield Tick(frame.time_s, frame.number, frame.pixels())
             elif receiver.now() - last_seen > timeout_s:
-                yield Tick(receiver.now())
+                yield Tick(receiver.now(), reason="unauthorized" if receiver.refusals else "no_frames")
     finally:
         receiver.stopping.set()
 
@@ -77,10 +152,14 @@ def _live(receiver: "_Receiver", timeout_s: float) -> Iterator[Tick]:
 class _Receiver(threading.Thread):
     """Decodes all that comes, keeps only the newest frame, and reconnects for ever."""
 
-    def __init__(self, address: str, driver: str | None, timeout_s: float) -> None:
+    def __init__(
+        self, address: str, driver: str | None, options: dict[str, str], timeout_s: float, tell: Callable[[str], None]
+    ) -> None:
         super().__init__(daemon=True)
         self.stopping = threading.Event()
-        self._address, self._driver, self._timeout_s = address, driver, timeout_s
+        self.refusals = 0  # Of the password, since the last frame.
+        self._address, self._driver, self._timeout_s, self._tell = address, driver, timeout_s, tell
+        self._options = options | {"analyzeduration": "500000", "fpsprobesize": "0"}
         self._newest: collections.deque[VideoFrame] = collections.deque(maxlen=1)
         self._arrived = threading.Condition()
         self._origin, self._count = time.monotonic(), 0
@@ -95,39 +174,63 @@ class _Receiver(threading.Thread):
 
     def run(self) -> None:
         while not self.stopping.is_set():
+            wait_s = RETRY_S
             try:
-                complaint = self._receive()
-            except av.FFmpegError as error:
-                complaint = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
+                complaint = f"{self._receive()}. Reconnecting."
+            except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
+                wait_s = min(FIRST_LOGIN_WAIT_S * 2**self.refusals, LAST_LOGIN_WAIT_S)
+                self.refusals += 1
+                complaint = (
+                    f"it refused the user's name or the password. Check them, and {PASSWORD_VARIABLE}. Cameras lock "
+                    f"an account after a few failures, so the next try is in {wait_s / 60:g} minutes."
+                )
             except Exception as error:  # Whatever a camera sends, the watch goes on.
-                complaint = str(error) if isinstance(error, UserError) else type(error).__name__
+                complaint = f"{self._explain(error)}. Reconnecting."
             if complaint != self._complaint and not self.stopping.is_set():
-                say(f"No picture from the source: {complaint}. Reconnecting.")
+                self._tell(f"No picture from the source: {complaint}")
             self._complaint = complaint
-            self.stopping.wait(RETRY_S)
+            self.stopping.wait(wait_s)
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, UserError):
+            return str(error).rstrip(".")
+        if isinstance(error, av.ExitError):
+            return "it timed out"
+        if not isinstance(error, av.FFmpegError):
+            return type(error).__name__
+        if self._driver:
+            return f"{error.strerror}. If the camera is there, give a --camera_size and --camera_fps that it has"
+        verifies = self._address.startswith(("https", "rtsps")) and self._options["tls_verify"] == "1"
+        if verifies and not isinstance(error, ConnectionError):  # FFmpeg has no error code for a bad certificate.
+            return f"{error.strerror}. If the camera signs its own certificate, give that as --camera_certificate"
+        return str(error.strerror)
 
     def _receive(self) -> str:
         """Take frames until the connection is of no more use, and say why it is not."""
-        options = {"rtsp_transport": "tcp", "analyzeduration": "500000", "fpsprobesize": "0"}
         timeout = OPEN_TIMEOUT_S, self._timeout_s
         with av.open(
-            self._address, format=self._driver, options=options, timeout=timeout, metadata_errors="replace"
+            self._address, format=self._driver, options=self._options, timeout=timeout, metadata_errors="replace"
         ) as source:
             stream = video.video_stream(source, "it")
-            stamp, backlog = None, 0.0
+            stamp, backlog, announced = None, 0.0, False
             fresh_at = self.now() + OPEN_TIMEOUT_S  # The first key frame may be slow to come.
-            for packet in source.demux():  # Of every stream, or else sound without a picture would hold us here.
+            for packet in _packets(source):
                 started = self.now()
                 if self.stopping.is_set() or started - fresh_at > self._timeout_s:
                     return "its timestamps have stopped"
+                if packet is None or packet.stream_index != stream.index:
+                    continue
                 try:
-                    frames = stream.decode(packet) if packet.stream_index == stream.index else []
+                    frames = stream.decode(packet)
                 except av.InvalidDataError:
                     continue
                 backlog += self.now() - started
                 for frame in frames:
                     if frame.pts is not None and frame.time == stamp:
                         continue
+                    if not announced:
+                        self._tell(_connected(frame, stream))
+                        announced = True
                     backlog = 0.0 if stamp is None or frame.pts is None else max(0, backlog - abs(frame.time - stamp))
                     stamp, fresh_at = frame.time, self.now()
                     self._offer(frame)
@@ -138,5 +241,22 @@ class _Receiver(threading.Thread):
     def _offer(self, frame: av.VideoFrame) -> None:
         with self._arrived:
             self._newest.append(VideoFrame(self._count, self.now(), frame))
-            self._count, self._complaint = self._count + 1, ""
+            self._count, self._complaint, self.refusals = self._count + 1, "", 0
             self._arrived.notify()
+
+
+def _packets(source: av.container.InputContainer) -> Iterator[av.Packet | None]:
+    """Those of every stream, so that sound without a picture can't hold the caller. None is "nothing yet"."""
+    while True:
+        try:
+            yield from source.demux()
+            return
+        except av.BlockingIOError:  # A Mac's camera says this between frames.
+            time.sleep(NOT_READY_WAIT_S)
+            yield None
+
+
+def _connected(frame: av.VideoFrame, stream: av.VideoStream) -> str:
+    rate = stream.codec_context.framerate or stream.average_rate or stream.guessed_rate
+    stated = f"{float(rate):.4g} frames a second" if rate else "a rate that it does not state"
+    return f"Connected: {frame.width}×{frame.height} at {stated}."

@@ -1,18 +1,19 @@
 """`watch` on a file, and on streams that the test serves on loopback."""
 
 import http.server
-import io
 import json
+import os
+import re
+import subprocess
+import sys
 import threading
-import time
-from fractions import Fraction
 from pathlib import Path
 
-import av
 import pytest
 
-from laser_jax.media import live
 from tests import made
+from tests.cameras import Camera
+from tests.monitor import sites
 
 LONG, SHORT, NONE = (
     made.frame((240, 240), lines) for lines in ([[(100, 20), (110, 220)]], [[(100, 20), (105, 120)]], [])
@@ -20,7 +21,7 @@ LONG, SHORT, NONE = (
 
 
 def test_a_file_gives_exactly_the_true_events(cli):
-    story = [NONE] * 40 + [LONG] * 40 + [LONG, LONG, NONE] * 7 + [LONG] * 19 + [SHORT] * 15 + [LONG] * 15 + [SHORT] * 50
+    story = [NONE] * 40 + [LONG] * 40 + [LONG, LONG, NONE] * 4 + [LONG] * 28 + [SHORT] * 15 + [LONG] * 15 + [SHORT] * 50
     made.video(Path("a.mp4"), story)
     limits = "--min_length=150", "--max_length=230", "--hold_s=1", "--heartbeat_s=3", "--save_alarms=alarms"
     events = [json.loads(line) for line in cli("watch", "--model=beam", "--input=a.mp4", *limits).out.splitlines()]
@@ -36,54 +37,11 @@ def test_a_file_gives_exactly_the_true_events(cli):
     assert list(Path("alarms").iterdir()) == [Path(events[-1]["image"])]
 
 
-class Camera(http.server.ThreadingHTTPServer):
-    """Serves H.264 in MPEG-TS, for at most a minute a connection. The test changes `mode` as it goes."""
-
-    def __init__(self, port=0):
-        super().__init__(("127.0.0.1", port), Streamer)
-        self.mode = "still"
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def kill(self):
-        self.mode = "dead"
-        self.shutdown()
-        self.server_close()
-
-
-class Streamer(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.end_headers()
-        pixels, buffer = LONG[:200] if self.server.mode == "resized" else LONG, io.BytesIO()
-        with av.open(buffer, "w", format="mpegts", options={"flush_packets": "1"}) as file:
-            stream = file.add_stream("libx264", rate=25, options={"tune": "zerolatency", "g": "1"})
-            stream.height, stream.width = pixels.shape[:2]
-            chunk = b""
-            for number in range(1500):
-                if self.server.mode in ("still", "resized"):
-                    picture = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-                    picture.pts, picture.time_base = number, Fraction(1, 25)
-                    buffer.seek(0), buffer.truncate()
-                    file.mux(stream.encode(picture))
-                    chunk = buffer.getvalue()
-                try:  # A frozen camera sends its last frame again and again, timestamp and all.
-                    self.wfile.write(b"" if self.server.mode == "silent" else chunk)
-                except OSError:
-                    return
-                if self.server.mode == "dead":
-                    return
-                time.sleep(0.04)
-
-    def log_message(self, *_):
-        pass
-
-
 def test_a_stream_that_dies_freezes_and_changes_size(spawn):
     camera = Camera()
     address = f"http://admin:hunter2@127.0.0.1:{camera.server_port}/live?password=hunter2"
-    process = spawn(
-        "watch", "--model=beam", f"--input={address}", "--hold_s=0.3", "--timeout_s=1.5", "--heartbeat_s=0.2"
-    )
+    times = "--hold_s=0.3", "--timeout_s=1.5", "--heartbeat_s=0.2", "--frozen_s=0"
+    process = spawn("watch", "--model=beam", f"--input={address}", "--min_length=0", *times)
     seen = []
 
     def reaches(state):
@@ -116,27 +74,72 @@ def test_a_stream_that_dies_freezes_and_changes_size(spawn):
     assert "hunter2" not in "".join([*seen, out, err]) and "Traceback" not in err
 
 
-def test_a_slow_reader_gets_only_the_newest_frame():
-    camera = Camera()
-    try:
-        ticks = live.ticks(f"http://127.0.0.1:{camera.server_port}/", 30)
-        first = next(ticks)
-        time.sleep(1.5)
-        assert next(ticks).number > first.number + 3
-    finally:
-        camera.kill()
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--model=beam"], "Give --min_length, or --min_length=0"),
+        (["--model=beam", "--min_length=0", "--timeout_s=0"], "timeout_s must be above 0"),
+        (["--model=spot", "--min_length=5"], "A spot has no length"),
+        (["--site=site.yaml", "--min_length=5"], "--min_length does nothing with --site"),
+        (["--site=site.yaml"], "taught on frames of 320×180, and these are 240×240"),
+        (["--site=site.yaml", "--modbus=plc"], "modbus must be HOST:PORT"),
+        (["--site=site.yaml", "--report=site.yaml"], "--overwrite"),
+        ([], "Give --site, or --model"),
+    ],
+)
+def test_a_watch_that_could_mislead_is_refused(cli, arguments, message):
+    sites.write(), made.save(Path("a.png"), LONG)
+    refusal = cli("watch", "--input=a.png", *arguments, status=2)
+    assert message in refusal.err and not refusal.out
+
+
+def test_a_covered_lens_and_a_frozen_picture_are_no_signal(cli):
+    def scene(seed):
+        return made.frame((240, 240), [[(100, 20), (110, 220)]], seed=seed) // 4 * 3 + made.texture((240, 240)) // 4
+
+    covered = [made.frame((240, 240), seed=seed) for seed in range(4)]
+    made.video(Path("a.mp4"), [*map(scene, range(4)), *covered, *[scene(9)] * 13], rate=1)
+    assert sites.changes(cli("watch", "--model=beam", "--input=a.mp4", "--min_length=150").out) == [
+        ("ok", None, 2),
+        ("no_signal", "covered", 6),
+        ("ok", None, 10),
+        ("no_signal", "frozen", pytest.approx(19, abs=1)),
+    ]
+
+
+def test_the_guides_notifier_reports_the_end_of_the_watch_and_ends():
+    guide = (Path(__file__).parents[2] / "docs/watching.md").read_text(encoding="utf-8")
+    (script,) = re.findall(r"```python\n(# notify.py.*?)```", guide, re.DOTALL)
+    posted = []
+
+    class Hook(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.send_response(204)
+            self.end_headers()
+
+    lines = "".join(json.dumps({"beam": "left", "state": state}) + "\n" for state in ("ok", "ok", "alarm"))
+    with http.server.HTTPServer(("127.0.0.1", 0), Hook) as hook:
+        threading.Thread(target=hook.serve_forever, args=(0.05,), daemon=True).start()
+        command = [sys.executable, "-c", script, f"http://127.0.0.1:{hook.server_port}/"]
+        ended = subprocess.run(command, input=lines, text=True, timeout=60, env=os.environ | {"no_proxy": "*"})
+        hook.shutdown()
+    assert posted == ["left: ok", "left: alarm", "The watch has stopped"] and ended.returncode == 1
 
 
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["watch", "--model=beam", "--input=rtps://admin:hunter2@127.0.0.1/"],
-        ["watch", "--model=beam", "--input=admin:hunter2@127.0.0.1/"],
+        ["watch", "--model=beam", "--min_length=0", "--input=rtps://admin:hunter2@127.0.0.1/"],
+        ["watch", "--model=beam", "--min_length=0", "--input=admin:hunter2@127.0.0.1/"],
         ["watch", "--model=beam", "rtsp://admin:hunter2@127.0.0.1/"],
         ["watch", "--model=rtsp://admin:hunter2@127.0.0.1/", "--input=a.mp4"],
         ["watch", "--model=beam", "--hold_s", "--input=rtsp://admin:hunter2@127.0.0.1/"],
+        ["watch", "--model=spot", "--input=a.png", "--mqtt=mqtt://admin:hunter2@127.0.0.1/"],
+        ["teach", "--model=beam", "--input=rtps://admin:hunter2@127.0.0.1/"],
         ["predict", "--model=beam", "--input=rtsp://admin:hunter2@127.0.0.1/", "--output=out"],
     ],
 )
 def test_no_error_repeats_a_password(cli, arguments):
+    made.save(Path("a.png"), LONG)
     assert "hunter2" not in cli(*arguments, status=2).err

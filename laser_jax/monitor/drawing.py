@@ -1,0 +1,114 @@
+"""Drawing the beams and their states on a frame."""
+
+import io
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from laser_jax.media.images import Rgb
+from laser_jax.monitor.site import Site
+from laser_jax.monitor.status import Beam, BeamStatus
+from laser_jax.polylines import Polyline
+
+Ink = tuple[int, int, int]
+
+LIT, UNLIT = (0, 230, 255), (255, 220, 0)  # No laser is cyan or yellow.
+STATE_INKS: dict[str, Ink] = {
+    "ok": (60, 200, 110),
+    "absent": (110, 170, 255),
+    "alarm": (255, 80, 70),
+    "no_signal": (255, 180, 40),
+}
+JPEG_QUALITY = 85
+
+
+def shrunk(pixels: Rgb, most_px: int) -> tuple[Image.Image, int]:
+    """The frame with no side above `most_px`, and the whole number that it was divided by."""
+    factor = math.ceil(max(pixels.shape[:2]) / most_px)
+    return Image.fromarray(pixels).reduce(factor), factor
+
+
+def as_jpeg(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "jpeg", quality=JPEG_QUALITY)
+    return file.getvalue()
+
+
+def limit_text(beam: Beam) -> str:
+    limits = []
+    if beam.min_length_px > 0:
+        limits.append(f"at least {beam.in_unit(beam.min_length_px):.0f} {beam.unit}")
+    if beam.max_length_px < math.inf:
+        limits.append(f"at most {beam.in_unit(beam.max_length_px):.0f} {beam.unit}")
+    return ", ".join(limits) or "no limit"
+
+
+def caption(status: BeamStatus) -> str:
+    reason = f" ({status.reason})" if status.reason else ""
+    length = "" if status.length is None else f", {status.length:.0f} {status.beam.unit}"
+    return f"{status.beam.name}: {status.state}{reason}{length}; {limit_text(status.beam)}"
+
+
+def overlay(picture: Image.Image, factor: int, beams: Sequence[BeamStatus], stamp: str | None = None) -> Image.Image:
+    """Draw on a frame that was divided by `factor`: what is lit, what should be, and with a stamp, all the figures."""
+    pen = _Pen(picture, factor)
+    for number, status in enumerate(beams, 1):
+        reading = status.reading
+        for stretch in reading.lit:
+            pen.line(stretch, LIT, pen.unit)
+        for stretch in reading.unlit:
+            pen.line(stretch, UNLIT, 2 * pen.unit)
+        if reading.lit or reading.unlit:
+            pen.badge(np.concatenate([*reading.lit, *reading.unlit]), number, STATE_INKS[status.state])
+    if stamp is not None:
+        pen.write(0, stamp, (255, 255, 255))
+        for number, status in enumerate(beams, 1):
+            pen.write(number, f"{number}  {caption(status)}", STATE_INKS[status.state])
+    return picture
+
+
+def numbered(site: Site) -> Rgb:
+    picture = Image.fromarray(site.view)
+    pen = _Pen(picture, 1)
+    for number, beam in enumerate(site.beams, 1):
+        pen.line(beam.path, LIT, pen.unit)
+        pen.ring(beam.path[0], LIT)
+        pen.ring(beam.path[-1], LIT)
+        pen.badge(beam.path, number, LIT)
+    return np.asarray(picture)
+
+
+class _Pen:
+    """Takes points in pixels of the whole frame, and sizes its marks to the picture."""
+
+    def __init__(self, picture: Image.Image, factor: int) -> None:
+        self.unit = max(1, round(max(picture.size) / 800))
+        self._draw, self._factor, self._size = ImageDraw.Draw(picture), factor, np.array(picture.size)
+
+    def line(self, points: Polyline, ink: Ink, width: int) -> None:
+        if len(points) == 1:
+            self.ring(points[0], ink)
+        else:
+            self._draw.line(self._placed(points).ravel().tolist(), ink, width)
+
+    def ring(self, point: np.ndarray, ink: Ink) -> None:
+        self._draw.circle(self._placed(point).tolist(), 6 * self.unit, outline=ink, width=self.unit)
+
+    def badge(self, points: Polyline, number: int, ink: Ink) -> None:
+        """The beam's number, just past its top or left end."""
+        ends = self._placed(points[np.argsort(points[:, np.ptp(points, axis=0).argmax()])[[0, -1]]])
+        outward = ends[0] - ends[1] if (ends[0] != ends[1]).any() else np.array([0, -1])
+        radius = 11 * self.unit
+        centre = ends[0] + 1.8 * radius * outward / np.linalg.norm(outward)
+        place = centre.clip(radius, np.maximum(self._size - radius, radius)).tolist()
+        self._draw.circle(place, radius, ink)
+        self._draw.text(place, str(number), "black", font_size=15 * self.unit, anchor="mm")
+
+    def write(self, row: int, text: str, ink: Ink) -> None:
+        place = 6 * self.unit, (4 + 18 * row) * self.unit
+        self._draw.text(place, text, ink, font_size=14 * self.unit, stroke_width=2 * self.unit, stroke_fill="black")
+
+    def _placed(self, points: np.ndarray) -> np.ndarray:
+        return np.rint((points + 0.5) / self._factor - 0.5)
