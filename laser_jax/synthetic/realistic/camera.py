@@ -18,6 +18,8 @@ class Camera:
     )
     gamma: float
     saturation: float
+    keeps_hue: bool  # Most cameras let bright light clip to white. Some keep it as a pure colour.
+    fringe_px: float  # How far the lens shifts red one way and blue the other.
     black_level: float  # Negative where the shadows are crushed, and positive where they are lifted.
     white_level: float
     blur_px: float
@@ -32,7 +34,9 @@ class Camera:
             grey=grey,
             bleaching=rng.uniform(0.2, 0.85) * (rng.random() < (0.75 if surveillance else 0.2)),
             gamma=1.0 if rng.random() < 0.15 else rng.uniform(1.5, 2.4),
-            saturation=rng.uniform(0.5, 1.1) if surveillance else rng.uniform(0.8, 1.45),
+            saturation=rng.uniform(0.5, 1.1) if surveillance else rng.uniform(0.8, 1.7),
+            keeps_hue=rng.random() < 0.25,
+            fringe_px=rng.uniform(-0.7, 0.7) * (rng.random() < 0.25),
             black_level=rng.uniform(-0.12, 0.06) * (rng.random() < 0.6),
             white_level=rng.uniform(0.8, 1) if rng.random() < 0.15 else 1.0,
             blur_px=log_uniform(rng, 0.3, 1.2) * (rng.random() < 0.5),
@@ -47,7 +51,12 @@ class Camera:
             mixing = np.full((3, 3), 1 / 3, np.float32)
         else:
             mixing = (self.saturation * np.eye(3) + (1 - self.saturation) / 3).astype(np.float32)
-        tones = (scene.clip(0, 1) @ mixing).clip(0, 1) ** np.float32(1 / self.gamma)
+        sensed = scene if self.keeps_hue else scene.clip(0, 1)
+        tones = (sensed @ mixing).clip(0, 1) ** np.float32(1 / self.gamma)
+        if self.fringe_px and not self.grey:
+            for channel, way in ((0, 1), (2, -1)):
+                neighbour = np.roll(tones[..., channel], way * int(np.sign(self.fringe_px)), axis=(0, 1))
+                tones[..., channel] += abs(self.fringe_px) * (neighbour - tones[..., channel])
         levels = 255 * self.black_level + 255 * (self.white_level - self.black_level) * tones
         picture = Image.fromarray((levels + 0.5).clip(0, 255).astype(np.uint8))
         if self.blur_px:
@@ -64,5 +73,5 @@ class Camera:
         grain = noise(rng, size, rng.uniform(1, 2))[..., None]
         if not self.grey and rng.random() < 0.5:
             blotch_px = rng.uniform(1.2, 4) + self.colour_smear_px
-            grain = grain + rng.uniform(0.2, 1) * np.dstack([noise(rng, size, blotch_px) for _ in range(3)])
+            grain = grain + rng.uniform(0.2, 1.5) * np.dstack([noise(rng, size, blotch_px) for _ in range(3)])
         return (frame + self.noise_levels * grain + 0.5).clip(0, 255).astype(np.uint8)

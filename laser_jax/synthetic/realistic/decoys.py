@@ -57,16 +57,18 @@ def add_shining_rope(scene: Scene, rng: Rng, brightest: float) -> None:
     steps = np.arange(len(curve))
     twist = 1 + rng.uniform(0, 0.5) * (rng.random() < 0.4) * np.sin(steps * rng.uniform(0.3, 1.2))
     glitter = np.exp(rng.uniform(0, 0.6) * wander(rng, len(curve), log_uniform(rng, 3, 80)))
-    peak = log_uniform(rng, 0.05, 1) * brightest * twist * glitter
-    tint = np.array([0.98, 0.98, 0.85]) ** rng.normal(0, 1)
-    scene += gaussian_curve(size, curve, log_uniform(rng, 0.6, 4), peak)[..., None] * tint.astype(np.float32)
+    peak = log_uniform(rng, 0.02, 1) * brightest * twist * glitter
+    tint = np.array([0.9, 1, 1.25]) ** rng.normal(0, 0.9)  # From lamplight to daylight.
+    sigma = log_uniform(rng, 0.5, 3) if rng.random() < 0.75 else log_uniform(rng, 3, 9)
+    sigma *= np.exp(0.25 * wander(rng, len(curve), 100))
+    scene += gaussian_curve(size, curve, sigma, peak)[..., None] * tint.astype(np.float32)
 
 
 def add_sparks(scene: Scene, rng: Rng) -> None:
     """Weld spatter and dust in the light: short streaks and blobs, in or out of focus."""
     size = scene.shape[1], scene.shape[0]
     for _ in range(rng.integers(1, 5)):
-        radius = log_uniform(rng, 1, 12)
+        radius = log_uniform(rng, 1.5, 18)
         distance = ellipse_distance(size, rng.uniform(0, size), rng.uniform(1, 4.5), rng.uniform(0, np.pi)) / radius
         near = distance < 2
         blob = np.exp(-(distance[near] ** 4)) * (1 - rng.uniform(0, 0.8) * np.exp(-3 * distance[near] ** 2))
@@ -88,7 +90,8 @@ def add_on_screen_display(frame: np.ndarray, rng: Rng) -> None:
 
 
 def _pigment(rng: Rng) -> np.ndarray:
-    colour = PIGMENTS[rng.choice(len(PIGMENTS), p=(0.4, 0.2, 0.1, 0.2, 0.1))] * rng.uniform(0.7, 1.15, 3)
+    colour = PIGMENTS[rng.choice(len(PIGMENTS), p=(0.4, 0.2, 0.1, 0.2, 0.1))] * rng.uniform(0.75, 1.1, 3)
+    colour *= rng.uniform(0.6, 1)
     return colour if rng.random() < 0.7 else scenery.paint(rng, 1)
 
 

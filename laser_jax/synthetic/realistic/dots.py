@@ -5,33 +5,36 @@ import numpy as np
 from laser_jax.synthetic import lasers, light
 from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform
 from laser_jax.synthetic.realistic.drawing import Field, ellipse_distance, noise
-from laser_jax.synthetic.realistic.labels import Labelled
+from laser_jax.synthetic.realistic.labels import PLAIN_SHARE, Labelled, of_plain_frame
 from laser_jax.synthetic.realistic.laser import Laser
 from laser_jax.synthetic.realistic.shots import Shot
 from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.synthetic.scenery import Size
 
-PLAIN_LEVELS = 30  # A dot that adds this much to some channel, above the noise, is plain to see.
-PLAIN_BRIGHTNESS = 130  # And its brightest channel must reach this, or it would pass for a stain.
+CLEAR_LEVELS = 30  # A dot that adds this much to some channel, above the noise, is clearly seen.
+CLEAR_BRIGHTNESS = 130  # And its brightest channel must reach this, unless the scene is dark.
 PLACES_TRIED = 4
 
 
 def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     """Mostly one dot, from a pinpoint to a ragged blob, among pins, glints and lamps."""
+    if rng.random() < PLAIN_SHARE:
+        return of_plain_frame(*lasers.spot_frame(rng, size))
     shot = Shot.random(rng, size, photos, plant_share=0.1)
     _add_lights(shot.unlit, rng, room_light=float(np.percentile(shot.unlit[::6, ::6], 90)))
     unlit = shot.camera.develop(shot.unlit)
+    clear_brightness = min(CLEAR_BRIGHTNESS, 2 * CLEAR_LEVELS + 2 * int(unlit[::4, ::4].max()))
     for _ in range(PLACES_TRIED if rng.random() < lasers.PRESENT_SHARE else 0):
         centre = lasers.random_spot(rng, shot.size)
         sigma = log_uniform(rng, 0.4, 1.6) if rng.random() < 0.65 else log_uniform(rng, 1.2, 5.5)
-        power = log_uniform(rng, 1, 60) if rng.random() < 0.8 else shot.laser_power(rng, brightest=2)
+        power = log_uniform(rng, 1, 60) if rng.random() < 0.7 else shot.laser_power(rng, brightest=2)
         laser = Laser.random(rng, shot.camera, power, sigma)
         reflected = laser.reflected(rng, power * _dot(rng, shot.size, centre[0], sigma), shot.surfaces)
         lit = shot.camera.develop(shot.unlit + reflected)
         x, y = centre[0].round().astype(int)
         around = np.s_[max(0, y - 2) : y + 3, max(0, x - 2) : x + 3]
         added = (lit[around].astype(int) - unlit[around]).max()
-        if added >= PLAIN_LEVELS + 3 * shot.camera.noise_levels and lit[around].max() >= PLAIN_BRIGHTNESS:
+        if added >= CLEAR_LEVELS + 3 * shot.camera.noise_levels and lit[around].max() >= clear_brightness:
             return Labelled(shot.finish(lit, rng), [shot.to_frame(centre)])
     return Labelled(shot.finish(unlit, rng), [])
 

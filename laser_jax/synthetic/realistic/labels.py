@@ -10,8 +10,10 @@ from laser_jax.polylines import normals
 from laser_jax.synthetic.realistic.camera import Camera
 from laser_jax.synthetic.realistic.drawing import Curve
 
-PLAIN_LEVELS = 14  # A line that adds this much to some channel, above the noise, is plain to see.
-LEAST_TINT_LEVELS = 3.5  # In a colour frame, a line with less colour than this could be a rope.
+PLAIN_SHARE = 0.2  # This share of beams and spots comes from the plain renderer, whose light and decoys differ.
+CLEAR_LEVELS = 14  # A line that adds this much to some channel, above the noise, is clearly seen.
+SOFT_LINE_LEVELS = 3  # And this much more for each pixel of σ, as shading makes many faint, soft streaks.
+LEAST_TINT_LEVELS = 4  # In a colour frame, a line with less colour than this could be a rope.
 DOUBTFUL = 0.35  # The share of those contrasts down to which a line might still be made out.
 
 
@@ -23,17 +25,21 @@ class Labelled:
     ignored: list[Curve] = dataclasses.field(default_factory=list)  # Polygons around doubtful light.
 
 
+def of_plain_frame(pixels: Rgb, points: Curve | None) -> Labelled:
+    return Labelled(pixels, [] if points is None else [points])
+
+
 def visibility(camera: Camera, lit: Rgb, unlit: Rgb, curve: Curve, sigma: float) -> np.ndarray:
-    """How plainly the laser shows at each point of a curve: 1 or more is plain, and 0 is hidden or out of frame."""
+    """How clearly the laser shows at each point of a curve: 1 or more is clear, and 0 is hidden or out of frame."""
     added = _added_across(lit, unlit, curve, np.array([-1, -0.5, 0, 0.5, 1]) * (4 * sigma + 2))
     ridge = added[:, 2] - np.minimum(added[:, 0], added[:, -1])
-    plainness = ridge.max(axis=1) / (PLAIN_LEVELS + 1.5 * camera.noise_levels)
+    clarity = ridge.max(axis=1) / (CLEAR_LEVELS + 1.5 * camera.noise_levels + SOFT_LINE_LEVELS * sigma)
     if not camera.grey:
         # The tint may show only in the glow beside a bleached core, and the eye gathers it along the line.
         tint = ndimage.uniform_filter1d(np.ptp(added, axis=2).max(axis=1), 41, mode="nearest")
-        plainness = np.minimum(plainness, tint / (LEAST_TINT_LEVELS + 0.5 * camera.noise_levels))
+        clarity = np.minimum(clarity, tint / (LEAST_TINT_LEVELS + 0.5 * camera.noise_levels))
     in_frame = ((curve >= -0.5) & (curve <= np.array(lit.shape[1::-1]) - 0.5)).all(axis=1)
-    return ndimage.median_filter(plainness, 7, mode="nearest") * in_frame
+    return ndimage.median_filter(clarity, 7, mode="nearest") * in_frame
 
 
 def visible_width(lit: Rgb, unlit: Rgb, curve: Curve, sigma: float) -> float:

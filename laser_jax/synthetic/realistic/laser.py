@@ -11,11 +11,11 @@ from laser_jax.synthetic.realistic.drawing import Curve, Field, blurred, noise, 
 
 # For each laser: its share of frames, and the least and most that it excites the red, green and blue pixels.
 WAVELENGTHS = {
-    "red": (0.56, (1, 0.01, 0.02), (1, 0.2, 0.3)),
-    "green": (0.25, (0.01, 1, 0.02), (0.25, 1, 0.5)),
-    "blue": (0.08, (0.01, 0.03, 1), (0.15, 0.4, 1)),
-    "violet": (0.07, (0.08, 0.01, 1), (0.5, 0.12, 1)),
-    "infrared": (0.04, (0.7, 0.15, 0.6), (1, 0.45, 1)),  # It leaks through all three filters, and looks lilac.
+    "red": (0.6, (1, 0.01, 0.02), (1, 0.2, 0.3)),
+    "green": (0.24, (0.01, 1, 0.02), (0.25, 1, 0.5)),
+    "blue": (0.07, (0.01, 0.03, 1), (0.15, 0.4, 1)),
+    "violet": (0.06, (0.08, 0.01, 1), (0.5, 0.12, 1)),
+    "infrared": (0.03, (0.7, 0.15, 0.6), (1, 0.45, 1)),  # It leaks through all three filters, and looks lilac.
 }
 BLACKEST_SURFACE = 0.03  # Even coal reflects this much.
 
@@ -34,7 +34,9 @@ class Laser:
         kind = rng.choice(len(shares), p=shares)
         leak = (rng.random() + rng.uniform(-0.25, 0.25, 3)).clip(0, 1)
         colour = np.array(least[kind]) ** (1 - leak) * np.array(most[kind]) ** leak
-        return cls((colour ** (1 - camera.bleaching)).astype(np.float32), power, sigma)
+        # A camera that lets in infrared bleaches red the most. Pale blue is daylight, and never a laser.
+        bleaching = camera.bleaching * (1 if colour[0] > colour[2] else 0.4)
+        return cls((colour ** (1 - bleaching)).astype(np.float32), power, sigma)
 
     def along(self, rng: Rng, curve: Curve, evenness: float) -> tuple[np.ndarray, np.ndarray]:
         """The σ and the peak at each point of one piece. Both change with the surface's distance and slope."""
@@ -42,7 +44,7 @@ class Laser:
         focus = rng.normal(0, 0.25 * spread) + 0.2 * spread * wander(rng, count, rng.uniform(40, 200))
         gain = rng.normal(0, 0.7 * spread) + rng.uniform(0, 1.2 * spread) * wander(rng, count, rng.uniform(50, 250))
         gain += rng.uniform(0, 0.35) * wander(rng, count, max(2.0, self.sigma * rng.uniform(1.5, 6)))
-        return np.maximum(0.45, self.sigma * np.exp(focus)), self.power * np.exp(gain)
+        return np.maximum(0.4, self.sigma * np.exp(focus)), self.power * np.exp(gain)
 
     def reflected(self, rng: Rng, irradiance: Field, surfaces: Scene) -> Scene:
         """The light that reaches the sensor: dimmed by dark surfaces, speckled, and spread into a glow."""

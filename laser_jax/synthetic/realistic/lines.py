@@ -8,7 +8,7 @@ from laser_jax.synthetic import lasers
 from laser_jax.synthetic.light import Rng, log_uniform, segment
 from laser_jax.synthetic.realistic import decoys, labels, paths
 from laser_jax.synthetic.realistic.drawing import Curve, gaussian_curve
-from laser_jax.synthetic.realistic.labels import Labelled
+from laser_jax.synthetic.realistic.labels import PLAIN_SHARE, Labelled
 from laser_jax.synthetic.realistic.laser import Laser
 from laser_jax.synthetic.realistic.shots import Shot
 from laser_jax.synthetic.realistic.surfaces import Photos
@@ -34,9 +34,9 @@ def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     result = Labelled(shot.finish(lit, rng), [])
     enlargement = size[0] / shot.size[0]
     for piece in pieces:
-        plainness = labels.visibility(shot.camera, lit, unlit, piece, laser.sigma)
-        doubtful = plainness > labels.DOUBTFUL
-        for run in runs(plainness >= 1):
+        clarity = labels.visibility(shot.camera, lit, unlit, piece, laser.sigma)
+        doubtful = clarity > labels.DOUBTFUL
+        for run in runs(clarity >= 1):
             if len(piece[run]) >= max(paths.SHORTEST_PIECE_PX, 4 * laser.sigma):  # Anything shorter is a dot.
                 result.shapes.append(simplified(shot.to_frame(piece[run]), LABEL_TOLERANCE_PX))
                 result.widths_px.append(enlargement * labels.visible_width(lit, unlit, piece[run], laser.sigma))
@@ -49,6 +49,8 @@ def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
 
 def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     """Mostly a beam near vertical, among other lines of the same laser that lie flatter or are shorter."""
+    if rng.random() < PLAIN_SHARE:
+        return labels.of_plain_frame(*lasers.beam_frame(rng, size))
     while True:
         shot = Shot.random(rng, size, photos, plant_share=0.55)
         laser = _line_laser(rng, shot, widest_sigma=5)
@@ -63,10 +65,10 @@ def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         if not beam:
             return Labelled(shot.finish(lit, rng), [])
         curve = np.concatenate(beam)
-        plainness = labels.visibility(shot.camera, lit, unlit, curve, laser.sigma)
-        plain, perhaps = np.flatnonzero(plainness >= 1), np.flatnonzero(plainness > labels.DOUBTFUL)
+        clarity = labels.visibility(shot.camera, lit, unlit, curve, laser.sigma)
+        clear, perhaps = np.flatnonzero(clarity >= 1), np.flatnonzero(clarity > labels.DOUBTFUL)
         # A beam whose ends can't be made out has no right label, so another is drawn in its place.
-        if len(plain) > 0.6 * len(perhaps) > 0 and np.ptp(perhaps) - np.ptp(plain) <= 4:
+        if len(clear) > 0.6 * len(perhaps) > 0 and np.ptp(perhaps) - np.ptp(clear) <= 4:
             ends = shot.to_frame(curve[perhaps[[0, -1]]])
             if np.hypot(*(ends[1] - ends[0])) >= min(SHORTEST_BEAM_PX, size[1] / 3):
                 return Labelled(shot.finish(lit, rng), [ends])
@@ -80,7 +82,7 @@ def _beam_ends(rng: Rng, size: Size) -> Curve:
 
 
 def _line_laser(rng: Rng, shot: Shot, widest_sigma: float) -> Laser:
-    sigma = log_uniform(rng, 0.45, 2) if rng.random() < 0.75 else log_uniform(rng, 1.5, widest_sigma)
+    sigma = log_uniform(rng, 0.38, 2) if rng.random() < 0.75 else log_uniform(rng, 1.5, widest_sigma)
     if shot.camera.colour_smear_px > 3 and rng.random() < 0.7:  # Such cameras look from afar, so lines are thin.
         return Laser.random(rng, shot.camera, shot.laser_power(rng, brightest=2), log_uniform(rng, 0.45, 1.3))
     return Laser.random(rng, shot.camera, shot.laser_power(rng, brightest=40), sigma)

@@ -28,7 +28,7 @@ class Shot:
     @classmethod
     def random(cls, rng: Rng, frame_size: Size, photos: Photos, plant_share: float) -> "Shot":
         """`plant_share` of shots are of steelwork, mostly by a surveillance camera."""
-        enlargement = log_uniform(rng, 1, 2.5) if rng.random() < 0.35 else 1
+        enlargement = log_uniform(rng, 1, 2.5) if rng.random() < 0.33 else 1
         size = round(frame_size[0] / enlargement), round(frame_size[1] / enlargement)
         in_plant = rng.random() < plant_share
         camera = Camera.random(rng, grey=rng.random() < GREY_SHARE, surveillance=in_plant and rng.random() < 0.75)
@@ -41,7 +41,7 @@ class Shot:
         scene = (picture.clip(0) * _lighting(rng, size, exposure, in_plant)) ** np.float32(camera.gamma)
         # Without colour, a rope that outshines the scene can't be told from a laser.
         brightest_rope = (0.5 if camera.grey else 2.5) * exposure**camera.gamma
-        for _ in range(rng.poisson(1.8 if in_plant else 0.4)):
+        for _ in range(rng.poisson(1.8 if in_plant else 0.7)):
             decoys.add_shining_rope(scene, rng, brightest_rope)
         if rng.random() < 0.25:  # Dust or haze.
             veil = (rng.uniform(0, 0.3) * (1 + 0.6 * noise(rng, size, rng.uniform(40, 150)))).clip(0, 1)[..., None]
@@ -55,10 +55,10 @@ class Shot:
     def laser_power(self, rng: Rng, brightest: float) -> float:
         """Anything from a little more than the scene's own light up to `brightest`."""
         scene_light = float(np.percentile(self.unlit[::6, ::6], 99 if self.camera.grey else 60))
-        faintest = (1.5 if self.camera.grey else 0.5) * scene_light + 0.12**self.camera.gamma
-        if rng.random() < 0.55:  # Most people expose so that the laser about fills the sensor's range.
+        faintest = (1.5 if self.camera.grey else 0.6) * scene_light + 0.15**self.camera.gamma
+        if rng.random() < 0.45:  # Most people expose so that the laser about fills the sensor's range.
             return max(faintest, log_uniform(rng, 0.4, min(4, brightest)))
-        return log_uniform(rng, faintest, max(faintest, brightest))
+        return log_uniform(rng, faintest, max(faintest, brightest) if rng.random() < 0.6 else 4 * faintest)
 
     def finish(self, developed: Rgb, rng: Rng) -> Rgb:
         """Add noise, enlarge, and perhaps caption the frame and pass it through a video codec."""
@@ -81,14 +81,16 @@ def _exposure(rng: Rng, camera: Camera, in_plant: bool) -> float:
     """How bright a white surface comes out. Scanners work in the dark, or behind a filter that hides the room."""
     if rng.random() < (0.55 if camera.grey else 0.1 if in_plant else 0.25):
         return log_uniform(rng, 0.01, 0.35)
-    return rng.uniform(0.35, 0.8) if camera.grey else rng.uniform(0.45, 1.4)
+    return rng.uniform(0.35, 0.8) if camera.grey else rng.uniform(0.35, 1.45)
 
 
 def _lighting(rng: Rng, size: Size, exposure: float, in_plant: bool) -> np.ndarray:
     """Uneven light with a colour cast, which is strong where the white balance is wrong."""
     if in_plant:
         cast = np.array([0.98, 0.99, 0.88]) ** rng.normal(0.3, 0.8) * rng.uniform(0.985, 1.015, 3)
+    elif rng.random() < 0.15:  # Tungsten lamps.
+        cast = np.array([1, 0.85, 0.5]) ** rng.uniform(0.3, 3.5)
     else:
-        cast = scenery.paint(rng, 0.85 if rng.random() < 0.3 else 0.2)
+        cast = scenery.paint(rng, 0.8 if rng.random() < 0.25 else 0.2)
     unevenness = np.exp(rng.uniform(0, 0.45) * noise(rng, size, rng.uniform(80, 300)))
     return unevenness[..., None] * (exposure * cast / cast.max()).astype(np.float32)

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Rebuild a bundled model from nothing: fetch the photographs, render frames, train, and export.
+#
+#     tools/rebuild_bundled.sh stripe|beam|spot [WORK_FOLDER]
+#
+# It needs Debian's apt-get and dpkg, and about 8 GB of memory. Run again, it carries on where it stopped.
+set -euo pipefail
+root=$(dirname "$0")/..
+model=${1:?Name a model: stripe, beam or spot.}
+work=${2:-runs/bundled}
+
+case $model in
+  stripe) config=detect_stripe count=24000 size=256x256 steps=30000 megapixels=2.2 ;;
+  beam) config=detect count=10000 size=320x384 steps=16000 megapixels=0.55 ;;
+  spot) config=detect_spot count=24000 size=192x160 steps=20000 megapixels=0.55 ;;
+  *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
+esac
+
+# Scenery: sample photographs of OpenCV (Apache-2.0 and BSD-3-Clause) and of scikit-image (CC0 and public domain).
+if [[ ! -d $work/photos ]]; then
+  mkdir -p "$work/fetched/photos"
+  (cd "$work/fetched" && apt-get download opencv-doc && dpkg --extract opencv-doc_*.deb .)
+  while read -r photo; do
+    cp "$work/fetched/usr/share/doc/opencv-doc/$photo" "$work/fetched/photos/${photo//\//-}"
+  done <"$root/tools/opencv_photos.txt"
+  samples=$(python -c "import skimage; print(skimage.data.data_dir)")
+  cp "$samples"/{astronaut,brick,camera,chelsea,coffee,coins,grass,gravel,ihc}.png "$samples/rocket.jpg" "$work/fetched/photos"
+  mv "$work/fetched/photos" "$work/photos"
+fi
+
+render() { # The folder, the count and the seed.
+  if [[ ! -d $1 ]]; then
+    python -m laser_jax.main render --target="$model" --photos="$work/photos" --size="$size" \
+      --output="$1.partial" --count="$2" --seed="$3" --overwrite
+    mv "$1.partial" "$1"
+  fi
+}
+render "$work/$model-train" "$count" 0
+render "$work/$model-val" 200 1
+
+python -m laser_jax.main --config="$config" --workdir="$work/$model" \
+  --config.data.path="$work/$model-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=5000 \
+  --config.init= --config.data.rendered=0.0 --config.augment.zoom=1.0 --config.search_megapixels="$megapixels" \
+  --config.num_steps="$steps" --config.eval_every=4000 --config.optimizer.schedule=linear \
+  --config.optimizer.name=muon --config.optimizer.learning_rate=0.003 --config.optimizer.weight_decay=0.03
+python -m laser_jax.main export --model="$work/$model" --output="$root/laser_jax/bundled/$model.npz" --overwrite
