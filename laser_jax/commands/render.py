@@ -59,6 +59,8 @@ def run(arguments: Sequence[str]) -> None:
     on_site = _on_site(target, values) if values.backgrounds else []
     photos = _read_photos(Path(values.photos)) if values.photos else []
 
+    output.mkdir(parents=True, exist_ok=True)
+
     def write(number: int) -> tuple[str, Points | None]:
         if on_site:  # Lossless, so that nothing but the target differs from the site's frames.
             path, pixels, truth = output / f"{number}.png", on_site[number].read(), on_site[number].truth
@@ -68,11 +70,10 @@ def run(arguments: Sequence[str]) -> None:
             frame = target.render(rng, size, photos)
             shapes = itertools.starmap(Shape, itertools.zip_longest(frame.shapes, frame.widths_px))
             path, pixels, truth = output / f"{number}.jpg", frame.pixels, Truth(tuple(shapes), tuple(frame.ignored))
-            with files.atomic_write(path) as partial:
-                partial.write_bytes(camera.jpeg(pixels, int(rng.integers(*JPEG_QUALITIES))).read())
+            path.write_bytes(camera.jpeg(pixels, int(rng.integers(*JPEG_QUALITIES))).read())
         if not target.label_columns:
             document = labelme.document(path.name, (pixels.shape[1], pixels.shape[0]), target, truth, confirmed=True)
-            files.write_text(path.with_suffix(".json"), document)
+            path.with_suffix(".json").write_text(document, encoding="utf-8")
         return path.name, truth.points
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
