@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage
 
+from laser_jax import polylines
 from laser_jax.detect.data import outlines, skeleton
 from laser_jax.detect.data.outlines import EIGHT_NEIGHBOURS, Area
 from laser_jax.detect.geometry import Points
@@ -15,6 +16,7 @@ Light = Float[np.ndarray, "height width"]
 
 MIN_LENGTH_WIDTHS = 2  # Anything stubbier is a blob, which has no direction to trace.
 MIN_LENGTH_PX = 4
+MIN_RING_PX = 8  # A shorter path whose ends meet is a knot in the skeleton.
 MAX_WIDTH_PX = 100  # Far wider than any stripe: this is an object.
 PROFILE_STEP_PX = 0.5
 MAX_WIDTH_RATIO = 1.35  # Where a profile is this much wider than those around it, it runs along a crossing line.
@@ -29,9 +31,7 @@ class Line:
     width_px: float  # The median full width at half height.
 
     def shape(self) -> Shape:
-        from skimage import measure
-
-        return Shape(measure.approximate_polygon(self.points, TOLERANCE_PX), round(self.width_px, 2))
+        return Shape(polylines.simplified(self.points, TOLERANCE_PX), round(self.width_px, 2))
 
 
 def of_mask(mask: Light) -> Truth:
@@ -66,8 +66,8 @@ def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
 def _measure(path: Points, rough_width: float, area: Area, light: Light) -> Line | None:
     if rough_width > MAX_WIDTH_PX or _length(path) < 2:
         return None
-    is_ring = np.hypot(*(path[0] - path[-1])) < 2 < _length(path) / 4
-    points = _evenly(path)
+    is_ring = np.hypot(*(path[0] - path[-1])) < 2 and _length(path) > MIN_RING_PX
+    points = polylines.resampled(path)
     if not is_ring:  # Thinning bends each end into a corner of the area, so the ends are cut off and grown again.
         cut = min(int(rough_width / 2) + 1, (len(points) - 2) // 3)
         points = points[cut : len(points) - cut]
@@ -87,14 +87,15 @@ def _measure(path: Points, rough_width: float, area: Area, light: Light) -> Line
 
 def _centred(points: Points, rough_width: float, light: Light) -> Line | None:
     """The points moved sideways onto the middle of the light. None if most of them are on no ridge of it."""
-    normals = _directions(points)[:, ::-1] * (1, -1)
+    normals = polylines.normals(points)
     offsets, widths = _half_height_crossings(light, points, normals, rough_width)
     measured = np.flatnonzero(np.isfinite(widths))
     if len(measured) < len(points) / 2:
         return None
     usual = ndimage.median_filter(widths[measured], USUAL_WIDTHS * (int(rough_width) + 1), mode="mirror")
     plain = measured[widths[measured] <= MAX_WIDTH_RATIO * usual]
-    centred = _evenly(points[plain] + offsets[plain, None] * normals[plain])  # Straight over the other points.
+    # The line runs straight past the other points.
+    centred = polylines.resampled(points[plain] + offsets[plain, None] * normals[plain])
     if len(centred) < 2:
         return None
     return Line(_smoothed(centred, max(SMOOTHING_PX, rough_width / 6)), float(np.median(widths[plain])))
@@ -134,13 +135,7 @@ def _grown(points: Points, area: Area, light: Light, rough_width: float) -> Poin
 
 
 def _length(points: Points) -> float:
-    return float(np.hypot(*np.diff(points, axis=0).T).sum())
-
-
-def _evenly(points: Points) -> Points:
-    along = np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()]
-    steps = np.linspace(0, along[-1], int(along[-1]) + 1)
-    return np.column_stack([np.interp(steps, along, coordinate) for coordinate in points.T])
+    return float(polylines.arc_length(points)[-1])
 
 
 def _smoothed(points: Points, sigma: float) -> Points:
@@ -148,8 +143,3 @@ def _smoothed(points: Points, sigma: float) -> Points:
     margin = int(4 * sigma) + 1
     longer = np.pad(points, ((margin, margin), (0, 0)), mode="reflect", reflect_type="odd")
     return ndimage.gaussian_filter1d(longer, sigma, axis=0)[margin:-margin]
-
-
-def _directions(points: Points) -> Points:
-    steps = np.gradient(points, axis=0)
-    return steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-9)

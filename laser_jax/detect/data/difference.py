@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from laser_jax import polylines
 from laser_jax.detect.data import centre_lines, outlines
 from laser_jax.detect.data.centre_lines import Light, Line
 from laser_jax.detect.data.outlines import EIGHT_NEIGHBOURS, Area
@@ -129,8 +130,8 @@ def _cut_at_steps(line: Line) -> list[Line]:
     sideways = np.abs(heading[:, 0] * across[:, 1] - heading[:, 1] * across[:, 0])
     on_step = np.zeros(len(points), bool)
     on_step[middles] = goes_on & (sideways > max(MIN_STEP_PX, line.width_px))
-    pieces, _ = ndimage.label(~ndimage.binary_dilation(on_step, iterations=span // 2))
-    return [Line(points[piece], line.width_px) for piece in ndimage.find_objects(pieces)]
+    pieces = polylines.runs(~ndimage.binary_dilation(on_step, iterations=span // 2))
+    return [Line(points[piece], line.width_px) for piece in pieces]
 
 
 def _unexplained(doubtful: Area, lines: list[Line]) -> Area:

@@ -186,8 +186,8 @@ def _orientation_faults(labels: list[Label], root: Path) -> list[str]:
 
 
 def _is_turned(path: Path) -> bool:
-    """Pillow can't open every TIFF, and only cameras' other formats are met turned."""
-    if path.suffix.lower() in (".tif", ".tiff"):
+    """Whether EXIF rotates or mirrors the image. A TIFF has no EXIF of that kind, and Pillow can't open every one."""
+    if path.suffix.lower() in images.TIFF_SUFFIXES:
         return False
     with Image.open(path) as image:
         return image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)  # 1 is upright.
