@@ -49,7 +49,7 @@ def near_copies(
         return {}
     ours, theirs = (thumbnails(readers).reshape(-1, SIDE * SIDE).astype(float) for readers in (images, others))
     their_squares = np.sum(theirs**2, axis=1)
-    twins = {}
+    twins: dict[int, int] = {}
     for start in range(0, len(ours), BLOCK):
         rows = slice(start, start + BLOCK)
         distances = their_squares - 2 * ours[rows] @ theirs.T  # Squared, less a constant in each row.

@@ -8,7 +8,7 @@ import numpy as np
 from laser_jax.media import likeness
 from laser_jax.messages import UserError
 
-MAX_SLIP = 3  # How many places away a better label is looked for.
+SHIFTS = (3, -3, 2, -2, 1, -1)  # How many places away a better label is looked for. The nearest has the last word.
 MIN_LIKENESS = 0.6  # Below this, an input and a label are too unlike to say that they belong together.
 GOOD_LIKENESS = 0.97  # Above this, one pair alone is beyond suspicion.
 PLAINLY_BETTER = 2.5  # How many times smaller the misfit of another label must be, for one pair to show a slip.
@@ -31,8 +31,8 @@ def refuse_slips(
         return 1 - np.abs(np.sum(ours * np.roll(theirs, -shift, axis=0), axis=1)) + ROUNDING
 
     own = misfits(0)
-    slipped = {}
-    for shift in sorted(range(-MAX_SLIP, MAX_SLIP + 1), key=abs)[:0:-1]:  # The nearest shift has the last word.
+    slipped: dict[int, int] = {}  # By an input's index, that of the label that fits it.
+    for shift in SHIFTS:
         other = misfits(shift)
         alike = other < 1 - MIN_LIKENESS
         better = alike & (own > 1 - GOOD_LIKENESS) & (other * PLAINLY_BETTER < own)

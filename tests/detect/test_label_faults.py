@@ -62,6 +62,12 @@ def test_yolo_class_names_wherever_they_are(names):
     assert read("spot") == [SPOT]
 
 
+def test_another_class_does_not_stand_in_for_a_laser_that_is_listed_and_never_drawn():
+    build({"1.txt": "0 .5 .5 .8 .8", "classes.txt": "board\nlaser"}, ["1.png"])
+    with pytest.raises(UserError, match="only other classes"):
+        read("spot")
+
+
 def test_an_outline_of_a_dot_gives_the_centre_of_its_area():
     square = [[19, 8.5], [20, 8.5], [21, 8.5], [22, 8.5], [23, 8.5], [23, 12.5], [19, 12.5]]  # Its vertices crowd.
     build({"1.txt": "0 " + " ".join(map(str, (np.array(square) / (100, 80)).flat)), "2.txt": f"0 {YOLO_SPOT}"})

@@ -75,14 +75,14 @@ def _measure(path: Points, rough_width: float, area: Area, light: Light) -> Line
     for _ in range(2):  # The second pass has truer directions to measure across, and centres the grown ends too.
         if (line := _centred(points, rough_width, light)) is None:
             return None
-        points = line.points
+        points, width_px = line.points, line.width_px
         if not is_ring:
             points = _grown(points, area, light, rough_width)
             points = _grown(points[::-1], area, light, rough_width)
     if is_ring:
         points = np.vstack([points, points[:1]])
-    is_line = _length(points) >= max(MIN_LENGTH_PX, MIN_LENGTH_WIDTHS * line.width_px)
-    return Line(points, line.width_px) if is_line else None
+    is_line = _length(points) >= max(MIN_LENGTH_PX, MIN_LENGTH_WIDTHS * width_px)
+    return Line(points, width_px) if is_line else None
 
 
 def _centred(points: Points, rough_width: float, light: Light) -> Line | None:

@@ -80,7 +80,7 @@ class FrameSet:
 def read(path: str, options: LabelOptions, wanted: tuple[str, ...] = ("train", "val")) -> FrameSet:
     """The data with its own split, if it has one. If it has none of the wanted splits, all that it has."""
     root, by_split = layout.read(path, options, wanted)
-    classes = marks.target_classes(itertools.chain(*by_split.values()), options.target)
+    classes = marks.target_classes(list(itertools.chain(*by_split.values())), options.target)
     left_out: dict[str, list[str]] = defaultdict(list)
     faults: list[str] = []
     readable: list[Label] = []

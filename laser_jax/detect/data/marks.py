@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -22,17 +22,18 @@ OVERSHOOT_SHARE = 0.005
 MAX_FRACTION = 1.05  # A set with no coordinate above this is in fractions of the image.
 
 
-def target_classes(labels: Iterable[Label], target: Target) -> set[str]:
+def target_classes(labels: Sequence[Label], target: Target) -> set[str]:
     """The classes that are named as a laser is, or else all. Of those, the ones that are drawn as the target is."""
     drawn = {(mark.name, mark.kind) for label in labels for mark in label.marks or () if not mark.is_ignored_area}
     names = {name for name, _ in drawn}
-    candidates = set(filter(LASER_CLASS.search, names)) or names
+    listed = {name for classes in {label.listed_classes for label in labels} for name in classes}
+    candidates = set(filter(LASER_CLASS.search, names | listed)) or names
     suited = {name for name, kind in drawn if name in candidates and kind in target.labelme_shapes}
     chosen = suited or candidates
     if others := sorted(names - chosen):
         say(f"These classes are not named or drawn as a {target.name} is, so they don't count: {some(others)}")
-    elif len(chosen) > 1:
-        say(f"All {len(chosen)} classes count as the target: {some(sorted(chosen))}")
+    elif len(names) > 1:
+        say(f"All {len(names)} classes count as the target: {some(sorted(names))}")
     return chosen
 
 

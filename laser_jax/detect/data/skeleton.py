@@ -34,14 +34,14 @@ def paths(area: Area) -> list[Points]:
         elif len(forks) != 1 or len(branch) > SPUR_RADII * radius[forks[0]] + 1:
             branches.append(branch)
 
-    meetings = defaultdict(dict)
+    meetings: dict[Pixel, dict[End, np.ndarray]] = defaultdict(dict)
     for index, branch in enumerate(branches):
         for side, outwards in ((0, branch), (-1, branch[::-1])):
             if outwards[0] in junctions:
                 ahead = outwards[: int(HEADING_RADII * radius[outwards[0]]) + 2]
                 heading = np.subtract(ahead[-1], ahead[len(ahead) // 3])
                 meetings[junctions[outwards[0]]][index, side] = heading / max(np.hypot(*heading), 1)
-    onward = {}
+    onward: dict[End, End] = {}
     for headings in meetings.values():
         onward |= _straightest_pairs(headings)
     return [np.array(path, float)[:, ::-1] for path in _joined(branches, onward)]

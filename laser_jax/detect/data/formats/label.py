@@ -56,6 +56,7 @@ class Label:
     unusable: str = "no label"  # Why `marks` is None.
     no_file: bool = False  # Whether "no target" is only implied by a missing file.
     subset: str = ""  # The name of its split, where the format itself gives one.
+    listed_classes: frozenset[str] = frozenset()  # Those of its whole set, drawn or not, where a file lists them.
     either_orientation: bool = False  # Whether nothing tells if it was drawn before or after EXIF's rotation.
 
 

@@ -15,7 +15,7 @@ from laser_jax.synthetic import catalog
 
 def unpack(options: LabelOptions, examples: catalog.Examples, info: Any, folder: Path) -> None:
     where = f"The TFDS set {info.name}"
-    rows = []
+    rows: list[tuple[str, np.ndarray | None]] = []
     for index, example in enumerate(examples):
         if "image" not in example:
             raise UserError(f"{where} needs the feature `image`.")

@@ -43,11 +43,14 @@ def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
         return None
     description = _description(pictures, texts, options.encoding)
     by_name = {path.relative_to(texts).with_suffix(""): path for path in files.listing(texts, {".txt"}, deep=True)}
+    classes = frozenset(description.names.values())
     labels = []
     for image in files.listing(pictures, images.SUFFIXES, deep=True):
         if text := by_name.get(image.relative_to(pictures).with_suffix("")):
             marks = [_mark(values, description, where) for where, values in number_lines(text, options.encoding)]
-            labels.append(Label(image, marks, str(text), CORNER_FRACTIONS, either_orientation=True))
+            labels.append(
+                Label(image, marks, str(text), CORNER_FRACTIONS, listed_classes=classes, either_orientation=True)
+            )
         else:
             labels.append(Label(image, [], no_file=True))
     if labels and by_name and all(one.no_file for one in labels):
