@@ -86,6 +86,7 @@ class _Pen:
     def __init__(self, picture: Image.Image, factor: int) -> None:
         self.unit = max(1, round(max(picture.size) / 800))
         self._draw, self._factor, self._size = ImageDraw.Draw(picture), factor, np.array(picture.size)
+        self._badges: list[list[float]] = []
 
     def line(self, points: Polyline, ink: Ink, width: int) -> None:
         if len(points) == 1:
@@ -97,12 +98,15 @@ class _Pen:
         self._draw.circle(self._placed(point).tolist(), 6 * self.unit, outline=ink, width=self.unit)
 
     def badge(self, points: Polyline, number: int, ink: Ink) -> None:
-        """The beam's number, just past its top or left end."""
-        ends = self._placed(points[np.argsort(points[:, np.ptp(points, axis=0).argmax()])[[0, -1]]])
-        outward = ends[0] - ends[1] if (ends[0] != ends[1]).any() else np.array([0, -1])
+        """The beam's number, just past its top or left end. If another number is there, past its other end."""
+        first, last = self._placed(points[np.argsort(points[:, np.ptp(points, axis=0).argmax()])[[0, -1]]])
+        outward = first - last if (first != last).any() else np.array([0, -1])
         radius = 11 * self.unit
-        centre = ends[0] + 1.8 * radius * outward / np.linalg.norm(outward)
+        reach = 1.8 * radius * outward / np.linalg.norm(outward)
+        is_taken = any(math.dist(first + reach, other) < 2 * radius for other in self._badges)
+        centre = last - reach if is_taken else first + reach
         place = centre.clip(radius, np.maximum(self._size - radius, radius)).tolist()
+        self._badges.append(place)
         self._draw.circle(place, radius, ink)
         self._draw.text(place, str(number), "black", font_size=15 * self.unit, anchor="mm")
 

@@ -42,6 +42,8 @@ class Profile:
     ridge: PerStation
     tint: PerStation
     other_tint: PerStation
+    flank_other_tint: PerStation
+    crests: Polyline  # Where the ridge is.
 
 
 class Gauge:
@@ -55,7 +57,7 @@ class Gauge:
         self._hue = _unit(light - (light @ WHITE) * WHITE)
         self._light = _unit(light + WHITE)  # The laser's own channel may be clipped, and the others still rise.
 
-        profile = self._profile(taught, np.zeros(2))
+        profile = self._profile(taught, self._places)
         usual_ridge = float(np.percentile(profile.ridge, 60))
         self.judged: Lit = profile.ridge >= max(LEAST_RIDGE, TAUGHT_SHARE * usual_ridge)
         usual_tint = float(np.median(profile.tint[self.judged])) if self.judged.any() else 0.0
@@ -65,11 +67,11 @@ class Gauge:
         self._tint = profile.tint.clip(LEAST_TINT, max(usual_tint, LEAST_TINT))
         # Where the sensor clips to white there is no colour to ask for.
         self._tinted = self.is_coloured & (profile.tint >= LEAST_TINT) & _is_own_hue(profile)
-        self._hue_deg = _hue_deg(profile, self._tinted)
+        self._taught = profile
 
     def lit(self, pixels: Rgb, offset: Float[np.ndarray, "2"], use_colour: bool = True) -> Lit:
         """Which stations the laser lights, with the path moved by the camera's `offset`."""
-        profile = self._profile(pixels, offset)
+        profile = self._profile(pixels, self._places + offset)
         brightness = profile.ridge / self._ridge
         lit = self.judged & (brightness >= LIT_SHARE) & (profile.ridge >= LEAST_RIDGE / 2)
         if use_colour:
@@ -80,6 +82,14 @@ class Gauge:
                 lit[:] = False
         return lit
 
+    def probe(self, pixels: Rgb, stations: Polyline) -> tuple[Lit, Polyline]:
+        """Which of some other stations have a ridge like this beam's usual one, and where those ridges are."""
+        profile = self._profile(pixels, _places_across(stations, self._tolerance + self._flank))
+        lit = profile.ridge >= max(LEAST_RIDGE, TAUGHT_SHARE * self._ridge.max())
+        if self.is_coloured:
+            lit &= (profile.tint >= max(LEAST_TINT, TAUGHT_SHARE * self._tint.max())) & _is_own_hue(profile)
+        return lit, profile.crests
+
     def coverage(self, lit: Lit) -> float:
         return float(lit.sum() / max(self.judged.sum(), 1))
 
@@ -89,10 +99,18 @@ class Gauge:
         return float((numbers[-1] - numbers[0] + 1) / self.judged.sum()) if len(numbers) else 0.0
 
     def _is_own_laser(self, profile: Profile, coloured: Lit) -> bool:
-        return bool(coloured.any()) and abs(_hue_deg(profile, coloured) - self._hue_deg) <= MOST_BEAM_HUE_TURN_DEG
+        """Whether these stations together have the hue that they were taught with."""
+        if not coloured.any():
+            return False
+        tint, taught = profile.tint[coloured].mean(), self._taught
+        expected = taught.other_tint[coloured].mean() * tint / taught.tint[coloured].mean()
+        # The flanks only estimate what lies under the line, so a change in their colour may be partly an error.
+        doubt = abs((profile.flank_other_tint - taught.flank_other_tint)[coloured].mean()) / 2
+        allowed = tint * math.tan(math.radians(MOST_BEAM_HUE_TURN_DEG)) + doubt
+        return bool(abs(profile.other_tint[coloured].mean() - expected) <= allowed)
 
-    def _profile(self, pixels: Rgb, offset: Float[np.ndarray, "2"]) -> Profile:
-        strip = _sample(pixels, self._places + offset)
+    def _profile(self, pixels: Rgb, places: Float[np.ndarray, "stations across 2"]) -> Profile:
+        strip = _sample(pixels, places)
         brightness = ndimage.uniform_filter1d(strip @ self._light, RIDGE_STATIONS, axis=0)
         brightness = ndimage.gaussian_filter1d(brightness, self._half_band / 6, axis=1)
         # A top-hat keeps what is narrower than the laser's line, and so ignores edges and glare.
@@ -112,6 +130,8 @@ class Gauge:
             crests.max(axis=1),
             ndimage.uniform_filter1d(tint, TINT_STATIONS),
             ndimage.uniform_filter1d(other_tint, TINT_STATIONS),
+            flanks @ np.cross(WHITE, self._hue),
+            places[stations, crest],
         )
 
 
@@ -131,11 +151,6 @@ def _band_and_flank(width_px: float) -> tuple[int, int]:
     """How far from a line's centre its band reaches, and where the background is read."""
     half_band = math.ceil(width_px) + 1
     return half_band, max(LEAST_FLANK_PX, 3 * half_band)
-
-
-def _hue_deg(profile: Profile, stations: Lit) -> float:
-    """How far these stations' colour is turned from the laser's hue."""
-    return math.degrees(math.atan2(profile.other_tint[stations].sum(), profile.tint[stations].sum()))
 
 
 def _is_own_hue(profile: Profile) -> Lit:

@@ -52,7 +52,7 @@ def _gap(head: Polyline, tail: Polyline) -> float | None:
     gap = math.hypot(*step)
     if gap > max(LEAST_GAP_PX, GAP_SHARE * (len(head) + len(tail))):
         return None
-    leaving, entering = _direction(head[-END_PX:]), _direction(tail[:END_PX])
+    leaving, entering = direction(head[-END_PX:]), direction(tail[:END_PX])
     if leaving @ entering < math.cos(math.radians(MOST_TURN_DEG)):
         return None
     heading = leaving if len(head) >= len(tail) else entering
@@ -62,6 +62,6 @@ def _gap(head: Polyline, tail: Polyline) -> float | None:
     return gap
 
 
-def _direction(stretch: Polyline) -> Float[np.ndarray, "2"]:
+def direction(stretch: Polyline) -> Float[np.ndarray, "2"]:
     chord = stretch[-1] - stretch[0]
     return chord / max(math.hypot(*chord), 1e-9)

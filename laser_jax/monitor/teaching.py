@@ -6,14 +6,16 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import spatial
 
 from laser_jax import polylines
 from laser_jax.detect.predictor import Detector
 from laser_jax.media import live
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError, say
-from laser_jax.monitor import gauge, paths, view
+from laser_jax.monitor import gauge, growing, paths, view
 from laser_jax.monitor.gauge import Gauge
+from laser_jax.monitor.growing import Line
 from laser_jax.monitor.judges import LEAST_JUDGED_SHARE
 from laser_jax.monitor.site import MAX_BEAMS, Site, TaughtBeam
 from laser_jax.polylines import Polyline
@@ -22,7 +24,8 @@ TAUGHT_S, TAUGHT_FRAMES = 5.0, 15
 CAMERA_TIMEOUT_S = 20.0
 SHAKE_SHARE, DRIFT_SHARE = 0.01, 0.03  # Of the frame's diagonal.
 LEAST_SHAKE_PX, LEAST_DRIFT_PX = 6, 24
-LEAST_PIECE_PX = 8
+LEAST_PIECE_PX, MOST_PIECES = 8, 60
+CROSSING_WIDTHS = 6  # Lines that share less than this many widths merely cross.
 LEAST_BEAM_PX, LEAST_BEAM_SHARE = 30, 0.2  # Of the longest. Shorter lines are where a laser spills onto the steelwork.
 END_TRIM_PX = 2  # A line's ends fade, and come and go with noise.
 SMOOTHING_PX, PATH_TOLERANCE_PX = 3.0, 0.8
@@ -61,16 +64,15 @@ def read_clip(source: str, camera: live.Camera | None = None) -> Clip:
 
 
 def teach(clip: Clip, detector: Detector, laser_off: Rgb | None = None) -> Site:
-    pieces = _pieces(detector, clip.view)
-    lines = sorted(paths.join([points for points, _ in pieces]), key=paths.length, reverse=True)
+    lines = _joined(_grown(_joined(_pieces(detector, clip.view)), clip.view))
     beams: list[TaughtBeam] = []
     left_out: list[str] = []
     for line in lines:
-        longest = paths.length(beams[0].path) if beams else 0.0
-        if paths.length(line) < max(LEAST_BEAM_PX, LEAST_BEAM_SHARE * longest) or len(beams) == MAX_BEAMS:
+        longest = _extent(beams[0].path) if beams else 0.0
+        if _extent(line.points) < max(LEAST_BEAM_PX, LEAST_BEAM_SHARE * longest) or len(beams) == MAX_BEAMS:
             left_out.append("too short")
             continue
-        found = _as_beam(line, _width_along(line, pieces), clip, laser_off)
+        found = _as_beam(line.points, line.width_px, clip, laser_off)
         if isinstance(found, str):
             left_out.append(found)
         else:
@@ -107,20 +109,47 @@ def _lined_up(frames: Sequence[Rgb]) -> list[Rgb]:
     ]
 
 
-def _pieces(detector: Detector, pixels: Rgb) -> list[tuple[Polyline, float]]:
-    """Each piece of line that the model finds, with its width."""
+def _pieces(detector: Detector, pixels: Rgb) -> list[Line]:
     detection = detector(pixels)
-    if detection.stripes:
-        stripes = [stripe for stripe in detection.stripes if stripe.length_px >= LEAST_PIECE_PX]
-        return [(stripe.points, float(np.median(stripe.width_px))) for stripe in stripes]
-    return [] if detection.points is None else [(detection.points, USUAL_WIDTH_PX)]
+    if detection.points is not None:
+        found = [Line(polylines.resampled(detection.points), USUAL_WIDTH_PX)]
+    else:
+        found = [Line(stripe.points, float(np.median(stripe.width_px))) for stripe in detection.stripes]
+    return [piece for piece in found if _extent(piece.points) >= LEAST_PIECE_PX][:MOST_PIECES]
 
 
-def _width_along(line: Polyline, pieces: Sequence[tuple[Polyline, float]]) -> float:
-    """The width of the longest piece that is part of the line."""
-    own = [piece for piece in pieces if np.linalg.norm(line - piece[0][0], axis=1).min() <= 1]
-    _, width_px = max(own or pieces, key=lambda piece: paths.length(piece[0]))
-    return round(max(width_px, 1.0), 1)
+def _joined(pieces: Sequence[Line]) -> list[Line]:
+    """Whole lines, longest first. Each has the width of its longest piece."""
+    lines = []
+    for points in paths.join([piece.points for piece in pieces]):
+        longest = max(pieces, key=lambda piece: _is_on(piece.points, points, 1).sum())
+        lines.append(Line(points, round(max(longest.width_px, 1.0), 1)))
+    return sorted(lines, key=lambda line: _extent(line.points), reverse=True)
+
+
+def _grown(lines: Sequence[Line], pixels: Rgb) -> list[Line]:
+    """Two pieces of one line may grow over each other, so each keeps only what no longer one has taken."""
+    kept: list[Line] = []
+    for line in lines:
+        points = growing.grown(line, pixels).points
+        free = np.ones(len(points), bool)
+        for other in kept:
+            on_other = _is_on(points, other.points, other.width_px)
+            if on_other.sum() > CROSSING_WIDTHS * other.width_px:
+                free &= ~on_other
+        stretch = max((points[run] for run in polylines.runs(free)), key=len, default=points[:0])
+        if len(stretch) >= LEAST_PIECE_PX:
+            kept.append(Line(stretch, line.width_px))
+    return kept
+
+
+def _is_on(points: Polyline, line: Polyline, within_px: float) -> np.ndarray:
+    return spatial.KDTree(line).query(points)[0] <= within_px
+
+
+def _extent(points: Polyline) -> float:
+    """The diagonal of a line's bounding box. Unlike its length, this is small for a letter of a caption."""
+    return math.hypot(*np.ptp(points, axis=0))
 
 
 def _as_beam(line: Polyline, width_px: float, clip: Clip, laser_off: Rgb | None) -> TaughtBeam | str:

@@ -120,6 +120,14 @@ def test_pieces_of_one_line_are_joined_and_others_are_not():
     assert sorted(round(paths.length(line)) for line in lines) == [70, 132, 170]
 
 
+def test_a_line_that_the_model_finds_in_part_is_taught_whole_and_once():
+    laser, crossing, rope = [(60, 20), (70, 220)], [(20, 120), (200, 110)], [(70, 220), (72, 260)]
+    pixels = np.maximum(made.frame((220, 280), [laser, crossing]), made.frame((220, 280), [rope], (160, 160, 160)))
+    found = sites.finding([[(62, 60), (63, 80)], [(68, 180), (69, 200)], [(110, 115), (146, 113)]])
+    beams = teaching.teach(teaching.Clip(pixels, [pixels]), found).beams
+    np.testing.assert_allclose([beam.path[[0, -1]] for beam in beams], [laser, crossing], atol=5)
+
+
 def test_teaching_keeps_only_steady_lasers_and_names_them_from_the_left():
     laser, other, passing, rope = ([(x, 20), (x + 4, 140)] for x in (200, 40, 120, 260))
     frames = [made.frame((300, 160), [laser, other, rope, *([passing] if n < 3 else [])], seed=n) for n in range(5)]
