@@ -13,10 +13,11 @@ from ml_collections import ConfigDict
 
 from laser_jax import defaults
 from laser_jax.messages import UserError, choose, say
-from laser_jax.training import devices, evaluating, modules, origins, saved, settings, stopping, storage
+from laser_jax.models import imports, modules, saved
+from laser_jax.training import devices, evaluating, origins, settings, stopping, storage
 from laser_jax.training.membership import EarlierSplit
 from laser_jax.training.runs import Origin, RunFolder
-from laser_jax.training.task import Evaluation, Scores, Task
+from laser_jax.training.task import Evaluation, Scores, Trainable
 
 if TYPE_CHECKING:
     from laser_jax.detect.predictor import Detector
@@ -67,10 +68,10 @@ def load(
     A model that names Python code of its own loads only with `trust_code`.
     """
     found = _read_model(model, h5_order)
-    has_own_code = modules.is_import_path(found.card["model"]["name"])
+    has_own_code = imports.is_import_path(found.card.model["name"])
     if has_own_code and not trust_code:
         raise _untrusted(model, found)
-    if found.card["task"] == "detect":
+    if found.card.task == "detect":
         from laser_jax.detect.predictor import Detector
 
         if scale is not None:
@@ -101,16 +102,16 @@ def evaluate(
     Of data that is split, `split` picks "val", "train", "test" or "all". Other data is scored whole.
     """
     predictor: Any = load(model, **options)
-    encoding = encoding or predictor.saved.card["encoding"]
+    encoding = encoding or predictor.saved.card.encoding
     scoring: Any  # Of frames or of pictures.
-    if predictor.saved.card["task"] == "detect":
+    if predictor.saved.card.task == "detect":
         from laser_jax.detect import task
 
         scoring = task.scoring(predictor, encoding)
     else:
         from laser_jax.restore import task as restoration
 
-        scoring = restoration.scoring(predictor, encoding, options.get("h5_order", "matlab"))
+        scoring = restoration.RestorationTask.scoring(predictor, encoding, options.get("h5_order", "matlab"))
     with storage.explained(model):
         return evaluating.evaluate(scoring, RunFolder(model), None if data is None else str(data), split)
 
@@ -125,14 +126,14 @@ def _train(config: ConfigDict, run: RunFolder, trust_code: bool, early_signals: 
         config = run.continuing(config)
         origin = Origin(_init_digest_if_still_there(config), source_digest)
         run.check_same_run(config.to_dict(), {}, origin)  # A changed recipe is refused before the data is read.
-        task = _task(config, None, EarlierSplit(run))
+        task, start = _task(config, EarlierSplit(run)), None
     else:
         settings.refuse_idle(config, _model_fields(config))
         start = _first_weights(config, trust_code)
         origin = Origin(_init_digest(config, start), source_digest)
-        task = _task(config, start)
+        task = _task(config)
     with run.locked() if devices.is_lead() else contextlib.nullcontext():
-        evaluation = loop.train(task, config, run, origin, early_signals)
+        evaluation = loop.train(task, config, run, origin, start.variables if start else None, early_signals)
         if devices.is_lead():
             run.write_json("scores.json", evaluation.scores)
             sections = [page.curves(metrics.read(run)), *evaluation.illustrate()]
@@ -140,12 +141,12 @@ def _train(config: ConfigDict, run: RunFolder, trust_code: bool, early_signals: 
     return evaluation.scores
 
 
-def _task(config: ConfigDict, start: saved.Saved | None, earlier: EarlierSplit | None = None) -> Task:
+def _task(config: ConfigDict, earlier: EarlierSplit | None = None) -> Trainable:
     from laser_jax.detect.task import DetectionTask
     from laser_jax.restore.task import RestorationTask
 
     tasks: dict[str, Any] = {"detect": DetectionTask, "restore": RestorationTask}
-    return choose(tasks, config.task, "task")(config, start, earlier)
+    return choose(tasks, config.task, "task")(config, earlier)
 
 
 def _model_fields(config: ConfigDict) -> set[str]:
@@ -166,8 +167,8 @@ def _first_weights(config: ConfigDict, trust_code: bool) -> saved.Saved | None:
     if config.init == "auto":
         return _bundled_start(config)
     start = _read_model(config.init, config.data.get("h5_order"))
-    name = start.card["model"]["name"]
-    if modules.is_import_path(name) and name != config.model.name and not trust_code:  # The config's own is trusted.
+    name = start.card.model["name"]
+    if imports.is_import_path(name) and name != config.model.name and not trust_code:  # The config's own is trusted.
         raise _untrusted(config.init, start)
     return start
 
@@ -175,7 +176,7 @@ def _first_weights(config: ConfigDict, trust_code: bool) -> saved.Saved | None:
 def _bundled_start(config: ConfigDict) -> saved.Saved | None:
     path = BUNDLED_MODELS / f"{config.get('target')}.npz"
     start = saved.read_npz(path) if path.is_file() else None
-    if start and ConfigDict(start.card["model"]).to_json() == config.model.to_json():
+    if start and ConfigDict(start.card.model).to_json() == config.model.to_json():
         say(f"Starting from the bundled model {path.stem}, as init is auto.")
         return start
     say("Starting from random weights: init is auto, but no bundled model has this config's layers.")
@@ -201,13 +202,13 @@ def _init_digest_if_still_there(config: ConfigDict) -> str | None:
 
 def _untrusted(model: Location, found: saved.Saved) -> UserError:
     return UserError(
-        f"{model} names the Python code {found.card['model']['name']!r}, and loading it would run that code. "
+        f"{model} names the Python code {found.card.model['name']!r}, and loading it would run that code. "
         "If you trust both, add --trust_code (in Python, trust_code=True)."
     )
 
 
 def _warn_of_changed_source(model: Location, found: saved.Saved) -> None:
-    run, name = RunFolder(model), found.card["model"]["name"]
+    run, name = RunFolder(model), found.card.model["name"]
     with storage.explained(model):
         recorded = run.origin().model_source if run.exists() else None
     if recorded and recorded != origins.source_digest(name):
@@ -223,7 +224,9 @@ def _read_model(model: Location, h5_order: str) -> saved.Saved:
     bundled = _bundled_models()
     with storage.explained(model):
         if not path.is_file() and run.exists():
-            return saved.from_run(run)
+            from laser_jax.training import checkpoints
+
+            return checkpoints.read_model(run)
     if str(model) in bundled:
         return saved.read_npz(bundled[str(model)])
     if path.is_file() and path.suffix.lower() == ".npz":

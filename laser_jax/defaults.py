@@ -29,7 +29,8 @@ FREE_ON_RESUME = frozenset(
 LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds"})
 # How runs behaved before a key existed, where that is not the key's default. A run that lacks the key keeps this value.
 FORMAT_1_VALUES: dict[str, object] = {"mark_grey": False, "tiled": False}
-OPEN = ("model.", "optimizer.lr_mult.", "optimizer.decay_mult.")  # Under these, a config names its own keys.
+# Under these, a config names its own keys, and the command line may add more.
+OPEN = ("model.", "optimizer.", "task_settings.", "target_settings.", "loss_settings.", "data.eval_sets.")
 MINIMA = {
     **dict.fromkeys(("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window"), 1),
     **dict.fromkeys(
@@ -84,6 +85,7 @@ def detection() -> ConfigDict:
 def restoration() -> ConfigDict:
     config = _common("restore")
     config.loss = "mse"  # Or "l1", or Caffe's "euclidean".
+    config.loss_settings = ConfigDict()  # Keyword arguments for a loss of your own.
     config.data.scale = placeholder(int)  # Unset: 3 for clean images with no other degradation, otherwise 1.
     config.data.noise = 0.0  # Gaussian noise added to clean images, in levels out of 255.
     config.data.jpeg = 0  # The JPEG quality that clean images are compressed to. 0 is none.
@@ -108,6 +110,7 @@ def _common(task: str) -> ConfigDict:
     config.num_steps = 1000
     config.batch_size = 16
     config.init = ""  # A model to start from, as --model takes. "auto" is the bundled one, if its layers fit.
+    config.ema = 0.0  # The decay of a moving average of the weights, such as 0.999. The average is then the model.
     config.dtype = "auto"  # bfloat16 on accelerators that have it, otherwise float32.
     config.log_every = 50
     config.eval_every = 2000
@@ -118,6 +121,7 @@ def _common(task: str) -> ConfigDict:
     config.profile = False
     config.distributed = False
     config.model = ConfigDict()
+    config.task_settings = ConfigDict()  # For a task from outside the package to read.
 
     config.data = ConfigDict()
     config.data.path = placeholder(str)

@@ -16,9 +16,9 @@ from laser_jax import api, portable
 from laser_jax.commands import parsing
 from laser_jax.media import outputs
 from laser_jax.messages import UserError, say
+from laser_jax.models import saved
 from laser_jax.restore import filters
 from laser_jax.restore.predictor import Restorer
-from laser_jax.training import saved
 
 
 def run(arguments: Sequence[str]) -> None:

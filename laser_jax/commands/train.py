@@ -12,8 +12,9 @@ from absl import flags
 from laser_jax import api
 from laser_jax.commands import parsing
 from laser_jax.messages import say
+from laser_jax.models import imports
 from laser_jax.report import tables
-from laser_jax.training import devices, modules
+from laser_jax.training import devices
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -26,6 +27,6 @@ def run(arguments: Sequence[str]) -> None:
     model = f'"{workdir}"' if sys.platform == "win32" else shlex.quote(workdir)
     source = "FRAMES_OR_VIDEO" if config.task == "detect" else "IMAGES"
     command = f"python -m laser_jax.main predict --model={model} --input={source} --output=out"
-    if modules.is_import_path(config.model.name):
+    if imports.is_import_path(config.model.name):
         command += " --trust_code"
     say(f"Next: {command}")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from laser_jax.detect.geometry import Crop
+from laser_jax.models.card import Card
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,10 +24,11 @@ class DetectorCard:
     search_megapixels: float = 0.0
 
     @classmethod
-    def from_json(cls, card: Mapping[str, Any]) -> "DetectorCard":
-        known = {field.name: card[field.name] for field in dataclasses.fields(cls) if field.name in card}
-        sizes = tuple((width, height) for width, height in card.get("frame_sizes", ()))
-        return cls(**known | {"crop": Crop.parse(card["crop"]), "frame_sizes": sizes})
+    def of(cls, card: Card) -> "DetectorCard":
+        stored = card.as_json()
+        known = {field.name: stored[field.name] for field in dataclasses.fields(cls) if field.name in stored}
+        sizes = tuple((width, height) for width, height in stored.get("frame_sizes", ()))
+        return cls(**known | {"crop": Crop.parse(stored["crop"]), "frame_sizes": sizes})
 
-    def as_json(self) -> dict[str, Any]:
-        return {"task": "detect", **vars(self)}
+    def as_card(self, task: str = "detect") -> Card:
+        return Card.from_json({"task": task, **vars(self)})

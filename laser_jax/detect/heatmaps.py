@@ -13,8 +13,8 @@ from laser_jax.detect.card import DetectorCard
 from laser_jax.detect.scanning import BLOCK
 from laser_jax.detect.targets.base import Target
 from laser_jax.messages import UserError
-from laser_jax.training import modules
-from laser_jax.training.task import Variables
+from laser_jax.models import modules
+from laser_jax.models.modules import Variables
 
 LARGEST_STRIDE = 16
 

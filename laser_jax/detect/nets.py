@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from laser_jax.training.layers import depth_to_space, space_to_depth
+from laser_jax.models.layers import depth_to_space, space_to_depth
 
 he_normal = nn.initializers.he_normal()
 

@@ -11,9 +11,10 @@ from jaxtyping import Array, Float, UInt8
 from laser_jax.detect import geometry, targets
 from laser_jax.detect.card import DetectorCard
 from laser_jax.messages import UserError
-from laser_jax.training import modules
-from laser_jax.training.layers import space_to_depth
-from laser_jax.training.task import Batch, Variables
+from laser_jax.models import modules
+from laser_jax.models.layers import space_to_depth
+from laser_jax.models.modules import Variables
+from laser_jax.training.task import Batch
 
 KERNELS = (10, 6, 3)
 SMALLEST_SIDE = 104

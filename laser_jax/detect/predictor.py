@@ -25,8 +25,8 @@ from laser_jax.detect.targets.base import Outputs
 from laser_jax.media import images
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError, choose, some
-from laser_jax.training.saved import Saved
-from laser_jax.training.task import Variables
+from laser_jax.models.modules import Variables
+from laser_jax.models.saved import Saved
 
 Net = HeatMapNet | RegressionDetector
 METHODS: dict[str, type[Net]] = {"heatmaps": HeatMapNet, "regression": RegressionDetector}
@@ -46,7 +46,7 @@ class Detector:
         threshold: float | None = None,
         laser_off: str | os.PathLike[str] | np.ndarray | None = None,
     ) -> None:
-        card = DetectorCard.from_json(saved.card)
+        card = DetectorCard.of(saved.card)
         if crop is not None:
             card = dataclasses.replace(card, crop=Crop.parse(crop), frame_sizes=())
         if threshold is not None:
@@ -55,10 +55,11 @@ class Detector:
             raise UserError(f"The threshold is a probability from 0 to 1, not {card.threshold}.")
         self.card, self.crop, self.threshold = card, card.crop, card.threshold
         self.target = targets.named(card.target)
-        self.saved = Saved(saved.card | card.as_json(), saved.variables)
+        self.saved = Saved(saved.card.with_settings(**card.as_card().settings), saved.variables)
         self.net = build_net(card)
         self._variables = jax.device_put(saved.variables)
 
+        self.laser_off = laser_off
         self._laser_off: Scan | None = None
         self._laser_off_size: tuple[int, ...] | None = None
         if laser_off is not None:

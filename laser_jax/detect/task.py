@@ -21,11 +21,14 @@ from laser_jax.detect.original import RegressionDetector
 from laser_jax.detect.predictor import Detector, build_net
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError, choose, say
-from laser_jax.training import devices, modules, saved
+from laser_jax.models import modules, saved
+from laser_jax.models.modules import Variables
+from laser_jax.tasks import Task
+from laser_jax.training import devices
 from laser_jax.training.evaluating import Scoring
 from laser_jax.training.membership import EarlierSplit, Membership
 from laser_jax.training.sampling import spread
-from laser_jax.training.task import Batch, Evaluation, LossTerms, Sampler, Scores, Variables
+from laser_jax.training.task import Batch, Evaluation, LossTerms, Sampler
 
 CALIBRATION_FRAMES = 300
 MAX_RENDERED = 20_000
@@ -64,9 +67,11 @@ def training_frames(config: ConfigDict, real: list[Frame]) -> tuple[list[Frame],
     return cropped, mixing.rendered(cropped, count, targets.named(config.target), config.seed) if count else []
 
 
-class DetectionTask:
-    def __init__(self, config: ConfigDict, start: saved.Saved | None, earlier: EarlierSplit | None = None) -> None:
-        self._config, self._start, self._target = config, start, targets.named(config.target)
+class DetectionTask(Task):
+    predicts_on = "FRAMES_OR_VIDEO"
+
+    def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
+        self._config, self._target = config, targets.named(config.target)
         crop = Crop.parse(config.data.crop)
         card = DetectorCard(
             target=config.target,
@@ -86,7 +91,7 @@ class DetectionTask:
         if crop:
             sizes = {(frame.width, frame.height) for frame in data.train + data.val + _backgrounds(config)}
             card = dataclasses.replace(card, frame_sizes=tuple(sorted(sizes)))
-        self.card, self._card = card.as_json(), card
+        self.card, self._card = card.as_card(config.task), card
         self._val = data.val
         self._real, self._rendered = training_frames(config, data.train)
         train = self._real + self._rendered
@@ -107,8 +112,7 @@ class DetectionTask:
         say(f"Frames: {len(self._real)}{rendered} to train on, {len(data.val)} to validate on.")
 
     def init(self, key: jax.Array) -> Variables:
-        variables = self._net.initial_variables(key)
-        return saved.starting_from(self._start, variables) if self._start else variables
+        return self._net.initial_variables(key)
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         augment_key, dropout_key, loss_key = jax.random.split(key, 3)
@@ -130,7 +134,7 @@ class DetectionTask:
             return variables
         sample = spread(self._real, CALIBRATION_FRAMES // (2 if self._rendered else 1))
         sample += spread(self._rendered, CALIBRATION_FRAMES - len(sample))
-        detector = Detector(saved.Saved(self.card | {"crop": None, "frame_sizes": ()}, variables))
+        detector = Detector(saved.Saved(self.card.with_settings(crop=None, frame_sizes=()), variables))
 
         def examine(frame: Frame) -> np.ndarray:
             return self._target.calibration_table(detector.scan(frame.read()), frame.truth)
@@ -139,11 +143,12 @@ class DetectionTask:
         weights = self._target.calibrate(tables, [frame.truth for frame in sample])
         return variables | {"calibration": {"weights": weights}}
 
-    def validate(self, variables: Variables) -> Scores:
-        return self.evaluate(variables).scores
-
     def evaluate(self, variables: Variables) -> Evaluation:
         return evaluate(Detector(saved.Saved(self.card, variables)), self._val).noting(self.membership.caveats())
+
+    @classmethod
+    def load(cls, saved: saved.Saved) -> Detector:
+        return Detector(saved)
 
     def _check_settings(self) -> None:
         config = self._config

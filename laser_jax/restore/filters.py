@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from laser_jax.messages import UserError
+from laser_jax.models.card import Card
+from laser_jax.models.saved import Saved
 from laser_jax.restore import chains, matlab
 from laser_jax.restore.pairs import Preparation
 from laser_jax.restore.predictor import Restorer
-from laser_jax.training.saved import Saved
 
 MAX_REACH, MAX_WIDTH = 64, 512  # Past these a tile would not fit in memory.
 
@@ -35,13 +36,13 @@ def read(path: Path, h5_order: str) -> Saved:
         raise UserError(f"{path} holds weights that are NaN or infinite: its training diverged.")
     settings, variables = chains.as_model(layers)
     preparation = dataclasses.asdict(Preparation(inputs=ins[0], outputs=outs[-1]))
-    return Saved({"task": "restore", "model": settings, "preparation": preparation, "encoding": "utf-8"}, variables)
+    return Saved(Card("restore", settings, settings={"preparation": preparation}), variables)
 
 
 def write_mat(restorer: Restorer, path: Path) -> None:
     if not isinstance(restorer.net, chains.Chain):
         raise UserError(
-            f"x.mat holds three plain convolutions, and this model is a {restorer.saved.card['model']['name']}. "
+            f"x.mat holds three plain convolutions, and this model is a {restorer.saved.card.model['name']}. "
             "Export it to .onnx or .tflite, or train configs/srcnn.py."
         )
     side = 2 * restorer.net.reach + 1

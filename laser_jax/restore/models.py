@@ -5,8 +5,8 @@ from typing import Any
 import flax.linen as nn
 import jax.numpy as jnp
 
+from laser_jax.models.layers import depth_to_space, space_to_depth
 from laser_jax.restore.chains import Chain, Images, Srcnn
-from laser_jax.training.layers import depth_to_space, space_to_depth
 
 
 class ResNet(nn.Module):

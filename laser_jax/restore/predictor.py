@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -17,12 +16,13 @@ from laser_jax.media import images, levels
 from laser_jax.media.images import Pixels
 from laser_jax.media.levels import Levels
 from laser_jax.messages import UserError
+from laser_jax.models import modules
+from laser_jax.models.card import Card
+from laser_jax.models.modules import Variables
+from laser_jax.models.saved import Saved
 from laser_jax.restore import colour, models, resizing
 from laser_jax.restore.chains import Chain
 from laser_jax.restore.pairs import Preparation
-from laser_jax.training import modules
-from laser_jax.training.saved import Saved
-from laser_jax.training.task import Variables
 
 TILE_SIDES = (128, 256, 512)  # So few, and so few compilations, whatever sizes come.
 MAX_OUTPUT_BYTES = 1 << 30
@@ -34,10 +34,10 @@ class Restorer:
     """Call it with a grey or colour array, alpha or not. The result has its type, and `scale` times its size."""
 
     def __init__(self, saved: Saved, scale: int | None = None) -> None:
-        self.preparation = Preparation(**saved.card["preparation"])
+        self.preparation = Preparation(**saved.card.settings["preparation"])
         if scale is not None:
             self.preparation = dataclasses.replace(self.preparation, scale=scale)
-        self.saved = Saved(saved.card | {"preparation": dataclasses.asdict(self.preparation)}, saved.variables)
+        self.saved = Saved(saved.card.with_settings(preparation=dataclasses.asdict(self.preparation)), saved.variables)
         self.net = build_net(saved.card)
         self._variables = jax.device_put(saved.variables)
         stated = hasattr(self.net, "reach")
@@ -141,8 +141,8 @@ class Restorer:
         return max(spread, cut_off) + FOREIGN_GRID // 2 if spread + cut_off < side // 2 - 1 else None
 
 
-def build_net(card: Mapping[str, Any], dtype: Any = jnp.float32) -> nn.Module:
-    return modules.build(models.MODELS, card["model"], outputs=card["preparation"]["outputs"], dtype=dtype)
+def build_net(card: Card, dtype: Any = jnp.float32) -> nn.Module:
+    return modules.build(models.MODELS, card.model, outputs=card.settings["preparation"]["outputs"], dtype=dtype)
 
 
 def centred_size(net: nn.Module, variables: Variables, side: int, inputs: int) -> int:

@@ -11,13 +11,14 @@ from scipy import ndimage
 
 from laser_jax.media.images import Pixels
 from laser_jax.messages import UserError
+from laser_jax.models import modules
 from laser_jax.restore import colour, hdf5
 from laser_jax.restore.hdf5 import Patches
 from laser_jax.restore.pairs import Preparation
 from laser_jax.restore.patches import centre
 from laser_jax.restore.predictor import Restorer
 from laser_jax.restore.sources import Item, Picture
-from laser_jax.training import devices, modules
+from laser_jax.training import devices
 from laser_jax.training.task import Scores
 
 T = TypeVar("T")

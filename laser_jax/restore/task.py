@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +12,22 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from laser_jax.media import files, levels, likeness
+from laser_jax.media.inputs import Source
+from laser_jax.media.outputs import Folder
 from laser_jax.messages import UserError, choose, say, some
-from laser_jax.restore import hdf5, models, pairs, patches, pictures, scores, sources
+from laser_jax.models import imports, modules, saved
+from laser_jax.models.card import Card
+from laser_jax.models.modules import Variables
+from laser_jax.report.sheets import Findings
+from laser_jax.restore import filters, hdf5, models, outputs, pairs, patches, pictures, scores, sources
 from laser_jax.restore.chains import Chain, Images
 from laser_jax.restore.predictor import Restorer, build_net
 from laser_jax.restore.sources import Item, Picture
-from laser_jax.training import devices, modules, saved, splits
+from laser_jax.tasks import Task
+from laser_jax.training import devices, splits
 from laser_jax.training.evaluating import Scoring
 from laser_jax.training.membership import EarlierSplit, Membership
-from laser_jax.training.task import Batch, Evaluation, LossTerms, Scores, Variables
+from laser_jax.training.task import Batch, Evaluation, LossTerms, Scores
 
 LOSSES: dict[str, Callable[[Images], Array]] = {
     "mse": lambda error: jnp.mean(error**2),
@@ -49,9 +57,11 @@ def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> tuple[
     return train, val
 
 
-class RestorationTask:
-    def __init__(self, config: ConfigDict, start: saved.Saved | None, earlier: EarlierSplit | None = None) -> None:
-        self._start = start
+class RestorationTask(Task):
+    file_readers: ClassVar = {".mat": filters.read, ".caffemodel": filters.read}
+    file_writers: ClassVar = {".mat": filters.write_mat}
+
+    def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
         self._measure = choose(LOSSES, config.loss, "loss")
         train, self._val = read_data(config, earlier)
         self._preparation = preparation = pairs.prepare_for(train, config.data)
@@ -60,14 +70,9 @@ class RestorationTask:
         find_copies = near_copies if config.data.path else None  # The built-in pairs are all different.
         self.membership = Membership.for_training(train, self._val, find_copies, earlier)
         model = config.model.to_dict()
-        if not modules.is_import_path(model["name"]):
+        if not imports.is_import_path(model["name"]):
             model.setdefault("block", max(2, preparation.scale))  # For super-resolution, the small image's own grid.
-        self.card = {
-            "task": "restore",
-            "model": model,
-            "preparation": dataclasses.asdict(preparation),
-            "encoding": config.data.encoding,
-        }
+        self.card = Card(config.task, model, config.data.encoding, {"preparation": dataclasses.asdict(preparation)})
         self.data_identity = {
             f"{split} images": files.combined_digest(item.digest for item in items)
             for split, items in (("training", train), ("validation", self._val))
@@ -95,8 +100,7 @@ class RestorationTask:
     def init(self, key: jax.Array) -> Variables:
         # Without the barrier XLA would work on the sample as it compiles, a hundred times slower than running.
         inputs, _ = self._split(jax.lax.optimization_barrier(self._sample()))
-        variables = dict(self._net.init(key, inputs, **modules.mode(self._net, False)))
-        return saved.starting_from(self._start, variables) if self._start else variables
+        return dict(self._net.init(key, inputs, **modules.mode(self._net, False)))
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         flip_key, dropout_key = jax.random.split(key)
@@ -112,9 +116,6 @@ class RestorationTask:
         error = patches.centre(outputs, size) - patches.centre(labels, size)
         return {"pixels": self._measure(error)}, changed
 
-    def finish(self, variables: Variables) -> Variables:
-        return variables
-
     def validate(self, variables: Variables) -> Scores:
         """With `data.eval_stride`, on a sparse grid of patches, which takes milliseconds."""
         if not self._grid:
@@ -124,6 +125,29 @@ class RestorationTask:
 
     def evaluate(self, variables: Variables) -> Evaluation:
         return evaluate(Restorer(saved.Saved(self.card, variables)), self._val).noting(self.membership.caveats())
+
+    @classmethod
+    def model_fields(cls, config: ConfigDict) -> set[str]:
+        return modules.fields(modules.find(models.MODELS, config.model.name))
+
+    @classmethod
+    def load(cls, saved: saved.Saved, scale: int | None = None) -> Restorer:
+        return Restorer(saved, scale)
+
+    @classmethod
+    def scoring(cls, model: Restorer, encoding: str, h5_order: str = "matlab") -> Scoring[Item]:
+        read_splits = functools.partial(sources.read, h5_order=h5_order, encoding=encoding)
+        return Scoring(read_splits, read_data, near_copies, functools.partial(evaluate, model), sources.BUILT_IN)
+
+    @classmethod
+    def check(cls, config: ConfigDict) -> Findings:
+        from laser_jax.restore import check  # It imports this module.
+
+        return check.examine(config)
+
+    @classmethod
+    def predict(cls, model: Restorer, sources: Sequence[Source], folder: Folder) -> list[str]:
+        return outputs.write_all(model, sources, folder)
 
     def _split(self, windows: Array | np.ndarray) -> tuple[Images, Images]:
         both = jnp.asarray(windows, jnp.float32) / self._unit
@@ -155,17 +179,12 @@ def near_copies(train: list[Item], val: list[Item]) -> dict[str, str]:
     return {ours[row].name: theirs[column].name for row, column in twins.items()}
 
 
-def scoring(restorer: Restorer, encoding: str, h5_order: str) -> Scoring[Item]:
-    read_splits = functools.partial(sources.read, h5_order=h5_order, encoding=encoding)
-    return Scoring(read_splits, read_data, near_copies, functools.partial(evaluate, restorer), sources.BUILT_IN)
-
-
 def evaluate(restorer: Restorer, items: list[Item]) -> Evaluation:
     pages = [page for item in items if isinstance(item, Picture) for page in (item.label, item.input) if page]
     if pages and all(page.survey.dtype == "uint16" for page in pages):
         restorer = restorer.for_16_bits(levels.holding(0, max(page.survey.brightest for page in pages)).white)
     found = scores.score(restorer, items)
-    return Evaluation(found, lambda: pictures.report_sections(restorer, items, found))
+    return Evaluation(found, lambda: pictures.report_sections(restorer, items, found), found.get("images", ()))
 
 
 def _flipped(windows: Images, key: jax.Array) -> Images:

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -10,8 +11,10 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from laser_jax.messages import UserError, say
+from laser_jax.models import saved
+from laser_jax.models.card import Card
 from laser_jax.training import devices, storage
-from laser_jax.training.task import Variables
+from laser_jax.training.runs import RunFolder
 
 
 class Checkpoints:
@@ -24,9 +27,8 @@ class Checkpoints:
         )
         self._manager = ocp.CheckpointManager(folder, options=options)
 
-    def save(self, step: int, variables: Variables, optimizer: Any) -> None:
+    def save(self, step: int, items: Mapping[str, Any]) -> None:
         """Start a save, unless a value is not finite: the last good checkpoint must stay the last."""
-        items = {"variables": variables, "optimizer": optimizer}
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(items)):
             raise FloatingPointError(step)
         checksums = {name: _checksum(tree) for name, tree in items.items()}
@@ -55,19 +57,33 @@ def steps(folder: epath.Path) -> list[int]:
     return sorted(ocp.utils.checkpoint_steps(folder)) if folder.exists() else []
 
 
-def read_newest(folder: epath.Path, optimizer: Any = None) -> tuple[int, dict[str, Any]]:
-    """The newest sound checkpoint's step and items, in host memory. With a template, the optimiser's state too."""
+def read_newest(folder: epath.Path, templates: Mapping[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
+    """The newest sound checkpoint's step and items, in host memory. Besides variables, each needs a template."""
     found = steps(folder)
     for step in reversed(found):
-        try:
-            return step, _read(folder / str(step), optimizer)
-        except Exception as error:  # Damage shows as whatever the layer that meets it raises.
-            if isinstance(error, MemoryError) or storage.is_access_fault(error):
-                raise
-            say(f"Checkpoint {folder / str(step)} is damaged ({type(error).__name__}). Going back to the one before.")
+        if (items := _read_if_sound(folder / str(step), templates or {})) is not None:
+            return step, items
+        say("Going back to the one before.")
     if not found:
         raise UserError(f"{folder.parent} has no checkpoint yet. Train it first.")
     raise UserError(f"Every checkpoint in {folder} is damaged. Restore a copy, or train again in a new --workdir.")
+
+
+def read_model(run: RunFolder, step: int | None = None) -> saved.Saved:
+    """The model at one of the run's checkpoints, or at its newest."""
+    description = run.description()
+    with saved.described_by(run.name):
+        card = Card.from_json(description["card"])
+    if step is None:
+        step, items = read_newest(run.checkpoints)
+        if step < (planned := run.read("config.json")["num_steps"]):
+            say(f"{run.name} is unfinished, at step {step} of {planned}. Its train command resumes it.")
+        return saved.Saved(card, items["variables"])
+    if step not in (kept := steps(run.checkpoints)):
+        raise UserError(f"{run.name} has no checkpoint at step {step}. It has: {', '.join(map(str, kept)) or 'none'}.")
+    if (items_at_step := _read_if_sound(run.checkpoints / str(step), {})) is None:
+        raise UserError(f"Choose another step of {run.name}.")
+    return saved.Saved(card, items_at_step["variables"])
 
 
 def set_aside_after(folder: epath.Path, step: int) -> None:
@@ -81,12 +97,20 @@ def set_aside_after(folder: epath.Path, step: int) -> None:
     devices.agree(step)
 
 
-def _read(path: epath.Path, optimizer: Any) -> dict[str, Any]:
+def _read_if_sound(path: epath.Path, templates: Mapping[str, Any]) -> dict[str, Any] | None:
+    try:
+        return _read(path, templates)
+    except Exception as error:  # Damage shows as whatever the layer that meets it raises.
+        if isinstance(error, MemoryError) or storage.is_access_fault(error):
+            raise
+        say(f"Checkpoint {path} is damaged ({type(error).__name__}).")
+        return None
+
+
+def _read(path: epath.Path, templates: Mapping[str, Any]) -> dict[str, Any]:
     checksums = ocp.JsonCheckpointHandler().restore(path / "checksums")
     handler = ocp.PyTreeCheckpointHandler()
-    templates = {"variables": handler.metadata(path / "variables").tree}
-    if optimizer is not None:
-        templates["optimizer"] = optimizer
+    templates = {**templates, "variables": handler.metadata(path / "variables").tree}
     items = {}
     for name, template in templates.items():
         # As numpy arrays, the values owe nothing to the devices that saved them.

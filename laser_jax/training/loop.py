@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import contextlib
+import functools
 import math
 import signal
 import time
@@ -11,26 +12,33 @@ import optax
 from ml_collections import ConfigDict
 
 from laser_jax.messages import UserError, say
-from laser_jax.training import checkpoints, devices, feed, metrics, optimizers, saved, stopping
+from laser_jax.models import saved
+from laser_jax.models.modules import Variables
+from laser_jax.training import checkpoints, devices, feed, metrics, optimizers, stopping, transfer
 from laser_jax.training.checkpoints import Checkpoints
 from laser_jax.training.progress import Progress, crossed
 from laser_jax.training.runs import Origin, RunFolder
 from laser_jax.training.step import State, compile_steps, initial_state
-from laser_jax.training.task import Evaluation, Task
+from laser_jax.training.task import Evaluation, Trainable
 
 CALLS_BETWEEN_POLLS = 10  # How often several hosts ask each other whether one was told to stop.
 PROFILED_CALLS = range(10, 20)
 
 
 def train(
-    task: Task, config: ConfigDict, run: RunFolder, origin: Origin, early_signals: Sequence[int] = ()
+    task: Trainable,
+    config: ConfigDict,
+    run: RunFolder,
+    origin: Origin,
+    start: Variables | None = None,
+    early_signals: Sequence[int] = (),
 ) -> Evaluation:
     """Train to `num_steps` from wherever the run stands, and evaluate its last step.
 
-    `early_signals` holds those that were deferred before the loop began.
+    A new run takes what fits of `start`. `early_signals` holds those that were deferred before the loop began.
     """
     optimizer = optimizers.build(config.optimizer, config.num_steps)
-    step, state = _start(task, config, run, origin, optimizer)
+    step, state = _start(task, config, run, origin, optimizer, start)
     if step == config.num_steps:
         return task.evaluate(devices.local_copy(state.variables))
 
@@ -63,7 +71,7 @@ def train(
                     progress.catch_up()
                     if log:
                         log.publish()
-                    saver.save(step, *state)
+                    saver.save(step, state.stored())
                     saved_at = time.monotonic()
                 if stop:
                     raise stopping.Stopped(step, signals[0] if signals else signal.SIGTERM)
@@ -78,14 +86,20 @@ def train(
 
 
 def _start(
-    task: Task, config: ConfigDict, run: RunFolder, origin: Origin, optimizer: optax.GradientTransformation
+    task: Trainable,
+    config: ConfigDict,
+    run: RunFolder,
+    origin: Origin,
+    optimizer: optax.GradientTransformation,
+    start: Variables | None,
 ) -> tuple[int, State]:
     """The step and state to go on from. A folder with no checkpoint has nothing to lose, and starts afresh."""
     step, state = 0, None
+    first_state = functools.partial(initial_state, task, optimizer, config.seed, config.ema, start)
     if checkpoints.steps(run.checkpoints):
         run.check_same_run(config.to_dict(), task.data_identity, origin)
-        template = jax.eval_shape(lambda: initial_state(task, optimizer, config.seed))
-        step, items = checkpoints.read_newest(run.checkpoints, template.optimizer)
+        template = jax.eval_shape(first_state)
+        step, items = checkpoints.read_newest(run.checkpoints, template.stored())
         saved.check_fits(items["variables"], {"params": template.variables["params"]}, run.name)
         _announce_resumption(run, step, config.num_steps)
         checkpoints.set_aside_after(run.checkpoints, step)
@@ -96,8 +110,10 @@ def _start(
         run.record(config.to_dict(), task.card, task.data_identity, origin, resumed=step > 0)
         task.membership.write(run)
     if state is None:
-        state = jax.jit(lambda: initial_state(task, optimizer, config.seed), out_shardings=devices.replicated())()
+        state = jax.jit(first_state, out_shardings=devices.replicated())()
         optimizers.refuse_idle_multipliers(config.optimizer, layers=state.variables["params"].keys())
+        if start is not None:
+            say(transfer.describe(start, state.variables))
     if devices.is_lead() and step < config.num_steps:
         size = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
         say(f"Training {size:,} parameters on {devices.describe()}, in {run.name}")
@@ -123,7 +139,7 @@ def _announce_resumption(run: RunFolder, step: int, num_steps: int) -> None:
 
 
 def _calls(
-    task: Task,
+    task: Trainable,
     config: ConfigDict,
     run: RunFolder,
     optimizer: optax.GradientTransformation,
@@ -136,7 +152,7 @@ def _calls(
     per_call = math.gcd(wanted, config.log_every, config.eval_every, config.checkpoint_every)
     starts = range(step, config.num_steps, per_call)
     source = feed.on_device if config.data.on_device else feed.streamed
-    run_steps = compile_steps(task, optimizer, config.seed)
+    run_steps = compile_steps(task, optimizer, config.seed, config.ema)
     with (
         contextlib.closing(source(task.sampler, starts, devices.host_rows(config.batch_size))) as batches,
         contextlib.ExitStack() as profiler,

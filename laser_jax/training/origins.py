@@ -12,8 +12,8 @@ import numpy as np
 from flax import traverse_util
 
 from laser_jax.media import files
-from laser_jax.training import modules
-from laser_jax.training.task import Variables
+from laser_jax.models import imports
+from laser_jax.models.modules import Variables
 
 
 def weights_digest(variables: Variables) -> str:
@@ -27,9 +27,9 @@ def source_digest(model_name: str) -> str | None:
 
     A built-in model has none. Nor has one in a notebook or in the training script, where settings change beside it.
     """
-    if not modules.is_import_path(model_name):
+    if not imports.is_import_path(model_name):
         return None
-    modules.import_class(model_name)
+    imports.resolve(model_name, "model.name")
     first = sys.modules[model_name.partition(":")[0]]
     if first.__name__ == "__main__":
         return None

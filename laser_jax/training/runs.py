@@ -18,9 +18,10 @@ from ml_collections import ConfigDict
 from laser_jax import defaults
 from laser_jax.media import files
 from laser_jax.messages import UserError
+from laser_jax.models.card import Card
+from laser_jax.models.saved import FORMAT_VERSION, checked_format
 from laser_jax.training import storage
 
-FORMAT_VERSION = 1
 WRITTEN_FILES = ("config.json", "metrics.jsonl", "scores.json", "report.html", "split.json")  # Besides run.json.
 
 
@@ -100,13 +101,13 @@ class RunFolder:
         self.write(name, json.dumps(value, indent=2) + "\n")
 
     def record(
-        self, config: Mapping[str, Any], card: Mapping[str, Any], data: Mapping[str, Any], origin: Origin, resumed: bool
+        self, config: Mapping[str, Any], card: Card, data: Mapping[str, Any], origin: Origin, resumed: bool
     ) -> None:
         """Write `config.json` and `run.json`. A resumed run goes on lacking the keys that it predates."""
         if resumed:
             config = _without_keys(config, self._implied_values().keys() - defaults.LOCATIONS)
             origin = dataclasses.replace(origin, init=self.origin().init)  # It was read at step 0, and not since.
-        description = {"card": card, "data": data, "origin": dataclasses.asdict(origin)}
+        description = {"card": card.as_json(), "data": data, "origin": dataclasses.asdict(origin)}
         self.write_json("run.json", {"format_version": FORMAT_VERSION, **description})
         self.write_json("config.json", config)
 
@@ -154,13 +155,6 @@ class RunFolder:
             yield
         finally:
             lock.release()
-
-
-def checked_format(description: Any, name: str) -> dict[str, Any]:
-    version = description.get("format_version") if isinstance(description, dict) else None
-    if version != FORMAT_VERSION:
-        raise UserError(f"{name} is in format {version}, and this laser_jax reads format {FORMAT_VERSION}. Upgrade it.")
-    return description
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

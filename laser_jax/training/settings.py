@@ -32,6 +32,8 @@ def checked(config: ConfigDict) -> ConfigDict:
     for key, least in defaults.MINIMA.items():
         if key in given and config[key] < least:
             raise UserError(f"{key} is {config[key]}, and must be at least {least}.")
+    if not 0 <= config.ema < 1:
+        raise UserError(f"ema is {config.ema}. It is a decay below 1, such as 0.999, or 0 for no average.")
     for key in defaults.LOCATIONS & given:
         if config[key] and (path := Path(config[key]).expanduser()).exists():
             config.update_from_flattened_dict({key: str(path.resolve())})

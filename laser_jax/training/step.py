@@ -8,24 +8,45 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from laser_jax.training import devices
-from laser_jax.training.task import Batch, LossTerms, Task, Variables
+from laser_jax.models.modules import Variables
+from laser_jax.training import devices, transfer
+from laser_jax.training.task import Batch, LossTerms, Trainable
 
 LossHistory = dict[str, Float[Array, " steps"]]  # Each term of the loss, at each step of one call.
 
 
 class State(NamedTuple):
-    variables: Variables
+    variables: Variables  # The model. With `ema`, its weights are the average.
     optimizer: Any
+    unaveraged: Any = None  # With `ema`, the weights that the optimiser moves.
+
+    def stored(self) -> dict[str, Any]:
+        """The items of a checkpoint."""
+        return {name: tree for name, tree in self._asdict().items() if tree is not None}
 
 
-def initial_state(task: Task, optimizer: optax.GradientTransformation, seed: int) -> State:
+def initial_state(
+    task: Trainable,
+    optimizer: optax.GradientTransformation,
+    seed: int,
+    ema: float = 0.0,
+    start: Variables | None = None,
+) -> State:
     variables = task.init(jax.random.key(seed))
-    return State(variables, optimizer.init(variables["params"]))
+    if start is not None:
+        variables = transfer.taken(start, variables)
+    params = variables["params"]
+    return State(variables, optimizer.init(params), jax.tree.map(jnp.copy, params) if ema else None)
+
+
+def averaged(average: Any, params: Any, decay: float, step: jax.Array) -> Any:
+    """Polyak's moving average. As in TensorFlow, its decay starts low, so that the first weights are soon forgotten."""
+    share = 1 - jnp.minimum(decay, (1 + step) / (10 + step))
+    return jax.tree.map(lambda old, new: old + share.astype(old.dtype) * (new - old), average, params)
 
 
 def compile_steps(
-    task: Task, optimizer: optax.GradientTransformation, seed: int
+    task: Trainable, optimizer: optax.GradientTransformation, seed: int, ema: float = 0.0
 ) -> Callable[[State, Batch, int, int], tuple[State, LossHistory]]:
     """Give `run(state, batches, first, count)`, which takes `count` steps in one dispatch and returns their losses."""
 
@@ -36,13 +57,14 @@ def compile_steps(
     def one_step(state: State, batches: Batch, index: Any, step: jax.Array) -> tuple[State, LossTerms]:
         batch = jax.tree.map(lambda array: array[index], batches)
         key = jax.random.fold_in(jax.random.key(seed + 1), step)
-        params = state.variables["params"]
+        params = state.unaveraged if ema else state.variables["params"]
         # Left alone, a TPU rounds float32 to bfloat16, which can't tell 256 levels apart. Layers opt in by their dtype.
         with jax.default_matmul_precision("highest"):
             gradients, (terms, changed) = jax.grad(total_loss, has_aux=True)(params, state.variables, batch, key)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
-        variables = state.variables | changed | {"params": optax.apply_updates(params, updates)}
-        return State(variables, optimizer_state), terms
+        params = optax.apply_updates(params, updates)
+        model = averaged(state.variables["params"], params, ema, step) if ema else params
+        return State(state.variables | changed | {"params": model}, optimizer_state, params if ema else None), terms
 
     def run(state: State, batches: Batch, first: jax.Array, count: jax.Array) -> tuple[State, LossHistory]:
         capacity = len(batches["pixels"])

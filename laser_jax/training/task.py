@@ -1,19 +1,22 @@
 """What the trainer needs to know of a job."""
 
+import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
+from laser_jax.models.card import Card
+from laser_jax.models.modules import Variables
 from laser_jax.training.membership import Membership
 
-Variables = dict[str, Any]  # A linen module's collections: "params", and others such as "batch_stats".
 Batch = dict[str, Any]  # "pixels", the windows, beside the labels of their Plan.
 Scores = dict[str, Any]
 LossTerms = dict[str, Float[Array, ""]]  # Each already weighted: the trainer minimises their sum.
+WORDS_FOR_FAULTS = ("error", "loss", "miss", "false", "brier")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,29 +43,41 @@ class Sampler:
 class Evaluation:
     scores: Scores
     illustrate: Callable[[], list[str]]  # Sections for the report. They are slow to draw, so only on request.
+    rows: Sequence[Scores] = ()  # One for each item, which starts with its "name".
+    # The scores of the items with these indices, for the bootstrap. Without it, a score is the mean of its column.
+    rescore: Callable[[Sequence[int]], Scores] | None = None
 
     def noting(self, caveats: Scores) -> "Evaluation":
         return dataclasses.replace(self, scores=self.scores | caveats)
 
 
-class Task(Protocol):
-    """A model, its loss, its data and its scores."""
+class Trainable(abc.ABC):
+    """A model, its loss, its data and its scores. `laser_jax.tasks.Task` adds what the other verbs need."""
 
-    card: dict[str, Any]  # All that prediction needs besides the weights, as JSON.
+    card: Card
     data_identity: dict[str, Any]  # Changes with the data's content, and not with its location.
     membership: Membership  # The names of the training and validation items.
     sampler: Sampler
 
+    @abc.abstractmethod
     def init(self, key: jax.Array) -> Variables: ...
 
+    @abc.abstractmethod
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         """The batch's loss as named terms, and the collections that the forward pass changed."""
 
-    def finish(self, variables: Variables) -> Variables:
-        """Fit whatever is fitted once, after the last step."""
+    @abc.abstractmethod
+    def evaluate(self, variables: Variables) -> Evaluation:
+        """The final scores on the validation set."""
 
     def validate(self, variables: Variables) -> Scores:
         """Scores for the curves, while training goes on."""
+        return self.evaluate(variables).scores
 
-    def evaluate(self, variables: Variables) -> Evaluation:
-        """The final scores on the validation set."""
+    def finish(self, variables: Variables) -> Variables:
+        """Fit whatever is fitted once, after the last step."""
+        return variables
+
+    def lower_is_better(self, score: str) -> bool:
+        """Which way `keep_best` ranks this score."""
+        return any(word in score for word in WORDS_FOR_FAULTS)

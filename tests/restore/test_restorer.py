@@ -14,10 +14,11 @@ from skimage import color, metrics
 
 import laser_jax
 from laser_jax import UserError
+from laser_jax.models.card import Card
+from laser_jax.models.saved import Saved
 from laser_jax.restore import colour, predictor, scores, sources
 from laser_jax.restore.pairs import Preparation
 from laser_jax.restore.task import RestorationTask
-from laser_jax.training.saved import Saved
 from tests import made
 
 MODELS = [
@@ -29,7 +30,7 @@ MODELS = [
 
 
 def random_restorer(model, **preparation):
-    card = {"task": "restore", "model": model, "preparation": dataclasses.asdict(Preparation(**preparation))}
+    card = Card("restore", model, settings={"preparation": dataclasses.asdict(Preparation(**preparation))})
     shapes = jax.eval_shape(predictor.build_net(card).init, jax.random.key(0), np.zeros((1, 48, 48, 1), np.float32))
     rng = np.random.default_rng(0)
     return predictor.Restorer(

@@ -10,8 +10,9 @@ import pytest
 
 import laser_jax
 from laser_jax import UserError, api
+from laser_jax.models import saved
 from laser_jax.restore.task import RestorationTask
-from laser_jax.training import origins, saved, settings
+from laser_jax.training import origins, settings
 from tests import made
 
 OWN_MODEL = """

@@ -1,25 +1,24 @@
 """Finding the linen module that a config names, and calling it the same way whoever wrote it."""
 
 import dataclasses
-import importlib
 import inspect
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
 import jax
 
-from laser_jax.messages import UserError, choose
-from laser_jax.training.task import Variables
+from laser_jax.messages import UserError
+from laser_jax.models import imports
+
+Variables = dict[str, Any]  # A linen module's collections: "params", and others such as "batch_stats".
 
 
 def build(known: Mapping[str, type[nn.Module]], settings: Mapping[str, Any], **offered: Any) -> nn.Module:
     """Make the module `settings["name"]`, from those of the settings and offers that it has fields for."""
     name = settings["name"]
     kind = find(known, name)
-    arguments = {key: _hashable(value) for key, value in {**settings, **offered}.items() if key in fields(kind)}
+    arguments = {key: imports.hashable(value) for key, value in {**settings, **offered}.items() if key in fields(kind)}
     try:
         return kind(**arguments)
     except TypeError as error:
@@ -29,11 +28,7 @@ def build(known: Mapping[str, type[nn.Module]], settings: Mapping[str, Any], **o
 
 
 def find(known: Mapping[str, type[nn.Module]], name: str) -> type[nn.Module]:
-    return import_class(name) if is_import_path(name) else choose(known, name, "model.name")
-
-
-def is_import_path(name: str) -> bool:
-    return ":" in name
+    return imports.require_subclass(imports.find(known, name, "model.name"), nn.Module, f"The model {name}")
 
 
 def mode(module: nn.Module, train: bool) -> dict[str, Any]:
@@ -52,21 +47,3 @@ def apply_in_training(module: nn.Module, variables: Variables, key: jax.Array, *
 
 def fields(kind: type[nn.Module]) -> set[str]:
     return {field.name for field in dataclasses.fields(kind)} - {"name", "parent"}
-
-
-def import_class(name: str) -> type[nn.Module]:
-    module, _, attribute = name.partition(":")
-    if str(Path.cwd()) not in sys.path:  # `python -m` looks there, and an installed command should too.
-        sys.path.append(str(Path.cwd()))
-    try:
-        kind = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"The model {name} can't be imported ({error}). Run from its folder, or install it.") from None
-    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        raise UserError(f"The model {name} is not a flax.linen.Module.")
-    return kind
-
-
-def _hashable(value: Any) -> Any:
-    """JSON turns tuples into lists, which can't be a module's fields under jit."""
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value

@@ -1,4 +1,4 @@
-"""A trained model at rest: the last step of a run, or one `.npz` file that travels without the rest."""
+"""A trained model at rest, and the `.npz` file in which it travels without its run."""
 
 import contextlib
 import dataclasses
@@ -15,32 +15,28 @@ import numpy as np
 from flax import traverse_util
 
 from laser_jax.media import files
-from laser_jax.messages import UserError, say
-from laser_jax.training import runs
-from laser_jax.training.task import Variables
+from laser_jax.messages import UserError
+from laser_jax.models.card import Card
+from laser_jax.models.modules import Variables
 
+FORMAT_VERSION = 1  # Of model files and of runs.
 MAX_MODEL_BYTES = 1 << 30
+BUNDLED_MODELS = Path(__file__).parents[1] / "bundled"
 
 
 @dataclasses.dataclass(frozen=True)
 class Saved:
-    card: dict[str, Any]
+    card: Card
     variables: Variables
 
 
-def from_run(run: runs.RunFolder) -> Saved:
-    from laser_jax.training import checkpoints  # Orbax is slow to import, and a bundled model does without it.
-
-    card = run.description()["card"]
-    step, items = checkpoints.read_newest(run.checkpoints)
-    if step < (planned := run.read("config.json")["num_steps"]):
-        say(f"{run.name} is unfinished, at step {step} of {planned}. Its train command resumes it.")
-    return Saved(card, items["variables"])
+def bundled() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(BUNDLED_MODELS.glob("*.npz"))}
 
 
 def write_npz(saved: Saved, path: Path) -> None:
     arrays = traverse_util.flatten_dict(jax.device_get(saved.variables), sep="/")
-    description = json.dumps({"format_version": runs.FORMAT_VERSION, "card": saved.card})
+    description = json.dumps({"format_version": FORMAT_VERSION, "card": saved.card.as_json()})
     with files.atomic_write(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, description=description, **arrays)
 
@@ -63,14 +59,21 @@ def read_npz(path: Path) -> Saved:
         zlib.error,
     ) as error:
         raise UserError(f"{path} is damaged, or was not written by `laser-jax export` ({error}).") from None
-    card = runs.checked_format(description, str(path)).get("card", {})
+    checked_format(description, str(path))
     with described_by(path):
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise UserError(f"{path} holds weights that are NaN or infinite. Export it again.")
         variables = traverse_util.unflatten_dict(arrays, sep="/")
-        if not (card["task"] and isinstance(card["model"]["name"], str) and variables["params"]):
-            raise ValueError("it names no task, no model or no weights")
-    return Saved(card, variables)
+        if not variables["params"]:
+            raise ValueError("it holds no weights")
+        return Saved(Card.from_json(description["card"]), variables)
+
+
+def checked_format(description: Any, name: str) -> dict[str, Any]:
+    version = description.get("format_version") if isinstance(description, dict) else None
+    if version != FORMAT_VERSION:
+        raise UserError(f"{name} is in format {version}, and this laser_jax reads format {FORMAT_VERSION}. Upgrade it.")
+    return description
 
 
 @contextlib.contextmanager
@@ -85,19 +88,12 @@ def described_by(name: object) -> Iterator[None]:
 
 def check_fits(variables: Variables, expected: Variables, name: object) -> None:
     """Refuse weights that the net lacks, as well as those that it misses. Flax would ignore the former."""
-    stored = _shapes({collection: variables.get(collection, {}) for collection in expected})
-    needed = _shapes(expected)
+    stored = shapes({collection: variables.get(collection, {}) for collection in expected})
+    needed = shapes(expected)
     for key in sorted(stored.keys() | needed.keys()):
         if stored.get(key) != needed.get(key):
             holds, takes = stored.get(key, "nothing"), needed.get(key, "nothing")
             raise _misfit(name, f"for {key} it holds {holds}, and the model takes {takes}")
-
-
-def starting_from(start: Saved, fresh: Variables) -> Variables:
-    """The fresh variables, with the weights and running statistics of another model of the same shape."""
-    if jax.tree.map(np.shape, start.variables["params"]) != jax.tree.map(np.shape, fresh["params"]):
-        raise UserError("The model named by `init` has other layers than this config's. Match them, or set init to ''.")
-    return {name: start.variables.get(name, collection) for name, collection in fresh.items()}
 
 
 def _misfit(name: object, reason: str) -> UserError:
@@ -106,6 +102,10 @@ def _misfit(name: object, reason: str) -> UserError:
     )
 
 
-def _shapes(variables: Variables) -> dict[str, tuple[int, ...]]:
-    leaves = jax.tree.leaves_with_path(variables)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): np.shape(leaf) for path, leaf in leaves}
+def shapes(variables: Variables) -> dict[str, tuple[int, ...]]:
+    return {key_name(path): np.shape(leaf) for path, leaf in jax.tree.leaves_with_path(variables)}
+
+
+def key_name(path: jax.tree_util.KeyPath) -> str:
+    """Such as `params/conv1/kernel`."""
+    return jax.tree_util.keystr(path, simple=True, separator="/")

@@ -1,0 +1,80 @@
+"""One object for each task. It answers every verb, so nothing above it asks which task it has."""
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from laser_jax.media import outputs
+from laser_jax.media.inputs import Source
+from laser_jax.messages import UserError
+from laser_jax.models import modules
+from laser_jax.models.modules import Variables
+from laser_jax.models.saved import Saved
+from laser_jax.report.sheets import Findings
+from laser_jax.training.evaluating import Scoring
+from laser_jax.training.membership import EarlierSplit
+from laser_jax.training.task import Trainable
+
+
+class Predictor(Protocol):
+    """A loaded model."""
+
+    saved: Saved
+
+    def __call__(self, image: np.ndarray) -> Any: ...
+
+    def initial_variables(self) -> Variables:
+        """What the card calls for. Only their shapes are used, to refuse weights that don't fit."""
+
+
+class Task(Trainable):
+    """An instance is one config's training. The class methods need no training data.
+
+    `load`, `scoring` and `predict` name the options that they take as keyword arguments. A user who gives another is
+    told that the task has no use for it.
+    """
+
+    predicts_on: ClassVar[str] = "IMAGES"  # Stands for `--input` in the command that is suggested after training.
+    # Model files of the task's own, by their endings. A reader is offered `h5_order`.
+    file_readers: ClassVar[Mapping[str, Callable[..., Saved]]] = {}
+    file_writers: ClassVar[Mapping[str, Callable[[Any, Path], None]]] = {}
+
+    @abc.abstractmethod
+    def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
+        """Read the data. A resumed run gives the split that it made `earlier`."""
+
+    @classmethod
+    def model_fields(cls, config: ConfigDict) -> set[str]:
+        """The keys of `config.model` that have an effect."""
+        return modules.fields(modules.find({}, config.model.name))
+
+    @classmethod
+    @abc.abstractmethod
+    def load(cls, saved: Saved) -> Predictor: ...
+
+    @classmethod
+    def scoring(cls, model: Any, encoding: str) -> Scoring[Any]:
+        """How `eval` reads labelled data, and scores a loaded model on it."""
+        raise cls._lacks("scoring", "eval")
+
+    @classmethod
+    def scoring_of(cls, function: Callable[[np.ndarray], Any], config: ConfigDict) -> Scoring[Any]:
+        """The same for any function of an image. The config says what it is meant to do."""
+        raise cls._lacks("scoring_of", "scoring a plain function")
+
+    @classmethod
+    def check(cls, config: ConfigDict) -> Findings:
+        raise cls._lacks("check", "check")
+
+    @classmethod
+    def predict(cls, model: Any, sources: Sequence[Source], folder: outputs.Folder) -> list[str]:
+        """Write the results for each file, and return the faults of those that failed."""
+        raise cls._lacks("predict", "predict")
+
+    @classmethod
+    def _lacks(cls, method: str, purpose: str) -> UserError:
+        return UserError(f"The task {cls.__name__} has no method {method}, which {purpose} needs.")
