@@ -1,9 +1,10 @@
 # Train on spot GPUs on any cloud. After a preemption SkyPilot runs the same command again, which resumes.
 # From the checkout:
 #
-#   sky jobs launch launch/skypilot.yaml --env BUCKET=my-bucket --env CONFIG=detect --env DATA=frames
+#   sky jobs launch launch/skypilot.yaml --env BUCKET=gs://my-bucket --env CONFIG=detect --env DATA=frames
 #
-# DATA is a folder in the bucket. Without it, training uses the built-in data. --gpus changes the GPUs.
+# BUCKET is the address of a bucket that exists, such as gs://my-bucket or s3://my-bucket. DATA is a folder in it.
+# Without DATA, training uses the built-in data. --gpus changes the GPUs.
 name: laser-jax
 workdir: .
 
@@ -20,7 +21,7 @@ envs:
 
 file_mounts:
   /bucket:
-    name: ${BUCKET}
+    source: ${BUCKET}
     mode: MOUNT_CACHED # Checkpoints are renamed into place and logs are appended to, which a plain MOUNT can't do.
 
 setup: |

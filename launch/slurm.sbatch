@@ -4,7 +4,8 @@
 #   sbatch launch/slurm.sbatch --config=detect --config.data.path=/shared/frames --workdir=/shared/run
 #
 # To change the size, keep the two counts equal: sbatch --nodes=2 --gres=gpu:8 --ntasks-per-node=8 ...
-# Near its time limit the job saves and queues itself again. DRY_RUN=1 bash launch/slurm.sbatch ... prints the command.
+# The job saves when it is preempted or cancelled. Near its time limit it saves and queues itself again.
+# DRY_RUN=1 bash launch/slurm.sbatch ... prints the command.
 #
 #SBATCH --job-name=laser-jax
 #SBATCH --nodes=1
@@ -25,13 +26,26 @@ if [[ ${DRY_RUN:-} ]]; then
   exit
 fi
 
-out_of_time=''
-trap 'out_of_time=1; scancel --signal=TERM "$SLURM_JOB_ID"' USR1 # This signals the tasks, and not this script.
+requeue=''
+trap 'requeue=1; scancel --signal=TERM "$SLURM_JOB_ID" || true' USR1 # This signals the tasks, and not this script.
+
+# To preempt or cancel a job, Slurm sends SIGTERM to the tasks, which save, and to this script. The script has to
+# outlive the tasks, as Slurm kills what is left of a job when its script ends. Requeuing is then up to Slurm.
+trap 'requeue=' TERM
+
+# srun answers SIGTERM by killing its tasks. Job control gives it a process group of its own, out of the signal's way.
+set -m
 "${command[@]}" &
+srun_pid=$!
+set +m
+
 status=0
-wait $! || status=$?
-if [[ $out_of_time ]]; then
-  wait # The trap cut the first wait short, and the tasks are still saving.
+wait "$srun_pid" || status=$?
+while kill -0 "$srun_pid" 2>/dev/null; do # A trapped signal cuts a wait short.
+  status=0
+  wait "$srun_pid" || status=$?
+done
+if [[ $requeue ]]; then
   exec scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"
