@@ -1,6 +1,8 @@
 """The mesh, and the little that hosts have to say to each other."""
 
+import ipaddress
 import os
+import socket
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -36,8 +38,7 @@ def _initialize() -> None:
             int(os.environ["JAX_NUM_PROCESSES"]),
             int(os.environ["JAX_PROCESS_ID"]),
             cluster_detection_method="deactivate",
-            # Left alone, the coordinator would listen on every interface.
-            coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", address),
+            coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or _bind_address(address),
         )
     else:
         try:
@@ -47,6 +48,23 @@ def _initialize() -> None:
                 "distributed is set, but this is no Slurm job or TPU pod. Unset it, or give each process "
                 "JAX_NUM_PROCESSES, JAX_PROCESS_ID and JAX_COORDINATOR_ADDRESS."
             ) from None
+
+
+def _bind_address(address: str) -> str:
+    """Where the coordinator listens: on its own address, and not on every interface as JAX would have it.
+
+    Debian gives a machine's own name the address 127.0.1.1, which no other host can reach. Nothing then tells which
+    interface the others know by that name, so the coordinator has to listen on all of them.
+    """
+    host, _, port = address.rpartition(":")
+    if host == "localhost":
+        return address
+    try:
+        resolved = socket.gethostbyname(host)
+    except OSError:  # An IPv6 address, or a name that JAX will wait for.
+        return address
+    is_name = resolved != host
+    return f"[::]:{port}" if is_name and ipaddress.ip_address(resolved).is_loopback else address
 
 
 def is_lead() -> bool:

@@ -88,6 +88,36 @@ def test_sigterm_is_fatal_while_a_host_waits_for_the_others(monkeypatch):
     assert handlers == [signal.SIG_DFL, signal.default_int_handler]
 
 
+@pytest.mark.parametrize(
+    ("address", "chosen", "bound"),
+    [
+        ("debian:1234", "", "[::]:1234"),
+        ("debian:1234", "192.0.2.7:1234", "192.0.2.7:1234"),
+        ("in-dns:1234", "", "in-dns:1234"),
+        ("localhost:1234", "", "localhost:1234"),
+        ("127.0.0.1:1234", "", "127.0.0.1:1234"),
+        ("[::1]:1234", "", "[::1]:1234"),
+    ],
+)
+def test_the_coordinator_listens_where_the_other_hosts_look_and_no_wider(monkeypatch, address, chosen, bound):
+    known = {"debian": "127.0.1.1", "in-dns": "192.0.2.7", "localhost": "127.0.0.1", "127.0.0.1": "127.0.0.1"}
+
+    def resolve(host):
+        if host not in known:
+            raise socket.gaierror
+        return known[host]
+
+    calls = []
+    monkeypatch.setattr(socket, "gethostbyname", resolve)
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *arguments, **options: calls.append((arguments, options)))
+    job = {"NUM_PROCESSES": "2", "PROCESS_ID": "0", "COORDINATOR_ADDRESS": address, "COORDINATOR_BIND_ADDRESS": chosen}
+    for name, value in job.items():
+        monkeypatch.setenv(f"JAX_{name}", value)
+    devices.join_hosts()
+    ((arguments, options),) = calls
+    assert arguments == (address, 2, 0) and options["coordinator_bind_address"] == bound
+
+
 def test_a_batch_that_does_not_divide_is_refused(spawn, pairs):
     _, err = made.finished(spawn(*made.pair_flags(pairs, batch_size=7), **FOUR), status=2)
     assert "batch_size 7 does not divide among 4 devices. Try 8." in err
