@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from laser_jax import runtime
+from laser_jax.detect.geometry import Crop
 from laser_jax.detect.predictor import Detector
 from laser_jax.media import files
 from laser_jax.messages import UserError
@@ -20,7 +21,7 @@ from laser_jax.restore.predictor import Restorer
 from laser_jax.synthetic import lasers
 
 FORMATS = {".onnx": ("tf2onnx", "onnxruntime"), ".tflite": ("ai_edge_litert",)}  # And the modules that each needs.
-TOLERANCES = {"points": 0.05, "confidence": 1e-3, "image": 1}
+TOLERANCES = {"points": 0.05, "confidence": 1e-3, "direction": 1e-2, "width_px": 0.05, "cell_px": 0, "image": 1}
 
 
 def export(model: Detector | Restorer, shape: tuple[int, int, int], path: Path) -> str:
@@ -34,7 +35,7 @@ def export(model: Detector | Restorer, shape: tuple[int, int, int], path: Path) 
     expected = _expected(model, frame)
     with _hushed():
         content, names = _to_tflite(model.traceable, shape)
-        content = _to_onnx(content, names) if ending == ".onnx" else content
+        content = _to_onnx(content, names, _metadata(model, shape)) if ending == ".onnx" else content
         found = _run_onnx(content, frame) if ending == ".onnx" else _run_tflite(content, frame)
     gaps = {name: float(np.abs(found[name] - expected[name].astype(float)).max()) for name in expected}
     summary = ", ".join(f"{name} by {gap:.2g}" for name, gap in gaps.items())
@@ -81,19 +82,34 @@ def _to_tflite(function: Callable[..., Any], shape: tuple[int, ...]) -> tuple[by
     return content, {detail["name"]: name for name, detail in details.items()}
 
 
-def _to_onnx(tflite: bytes, names: dict[str, str]) -> bytes:
+def _metadata(model: Detector | Restorer, shape: tuple[int, int, int]) -> dict[str, str]:
+    """What a program that is given only the file needs to know. Each value is written as its flag takes it."""
+    height, width, _ = shape
+    facts = {"size": f"{width}x{height}"}
+    if isinstance(model, Detector):
+        crop = model.crop or Crop(0, 0, width, height)
+        facts |= {"target": model.target.name, "crop": str(crop), "threshold": f"{model.threshold:g}"}
+    return facts
+
+
+def _to_onnx(tflite: bytes, names: dict[str, str], metadata: dict[str, str]) -> bytes:
+    import onnx
     import tf2onnx
+
+    from laser_jax import plain_onnx
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.tflite").write_bytes(tflite)
         model, _ = tf2onnx.convert.from_tflite(str(Path(folder, "model.tflite")), opset=17)
-    for ends in (model.graph.input, model.graph.output):
-        for end in ends:
-            end.name = names[end.name]
+    for tensor in (*model.graph.input, *model.graph.output, *model.graph.initializer):
+        tensor.name = names.get(tensor.name, tensor.name)
     for tensors in (tensors for node in model.graph.node for tensors in (node.input, node.output)):
         tensors[:] = [names.get(name, name) for name in tensors]
-    model.graph.doc_string = ""  # It names the temporary file.
+    if unknown := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):
+        raise UserError(f"ONNX's converter can't express {', '.join(unknown)} in this model. Export it to .tflite.")
+    model = plain_onnx.rewrite(model)
+    onnx.helper.set_model_props(model, metadata)
     return model.SerializeToString()
 
 

@@ -18,6 +18,7 @@ from pathlib import Path
 import av
 import pytest
 
+from benchmarks import watch_memory
 from laser_jax import UserError
 from laser_jax.media.live import Tick
 from laser_jax.monitor import running, watching
@@ -237,3 +238,14 @@ def test_the_service_is_valid_and_its_watchdog_is_fed(monkeypatch):
         assert [manager.recv(99), manager.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
         with pytest.raises(BlockingIOError):
             manager.recv(99, socket.MSG_DONTWAIT)
+
+
+@parts.needs("mosquitto")
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
+def test_memory_stays_flat_with_every_output_on():
+    with parts.broker() as broker:
+        sizes = watch_memory.measure(
+            Path(), f"mqtt://127.0.0.1:{broker.port}", 1200, sites.free_port(), sites.free_port()
+        )
+    assert len(list(Path("clips").iterdir())) == 1
+    assert sizes[-1] - sizes[5] < 20  # Keeping those frames would take 80 MB.
