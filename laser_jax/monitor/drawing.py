@@ -32,7 +32,7 @@ def shrunk(pixels: Rgb, most_px: int) -> tuple[Image.Image, int]:
 
 def as_jpeg(picture: Image.Image) -> bytes:
     file = io.BytesIO()
-    picture.save(file, "jpeg", quality=JPEG_QUALITY)
+    picture.save(file, "jpeg", quality=JPEG_QUALITY, subsampling=0)  # Or thin lines lose their colour.
     return file.getvalue()
 
 
@@ -57,7 +57,7 @@ def overlay(picture: Image.Image, factor: int, beams: Sequence[BeamStatus], stam
     for number, status in enumerate(beams, 1):
         reading = status.reading
         for stretch in reading.lit:
-            pen.line(stretch, LIT, pen.unit)
+            pen.line(stretch, LIT, 2 * pen.unit)
         for stretch in reading.unlit:
             pen.line(stretch, UNLIT, 2 * pen.unit)
         if reading.lit or reading.unlit:
@@ -73,7 +73,7 @@ def numbered(site: Site) -> Rgb:
     picture = Image.fromarray(site.view)
     pen = _Pen(picture, 1)
     for number, beam in enumerate(site.beams, 1):
-        pen.line(beam.path, LIT, pen.unit)
+        pen.line(beam.path, LIT, 2 * pen.unit)
         pen.ring(beam.path[0], LIT)
         pen.ring(beam.path[-1], LIT)
         pen.badge(beam.path, number, LIT)
