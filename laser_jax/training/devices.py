@@ -22,8 +22,9 @@ def join_hosts() -> None:
     """Join the job's other processes: those named by JAX_* variables, or else the ones that Slurm or a TPU pod has."""
     if jax.distributed.is_initialized():
         return
-    # This service would take SIGTERM for itself, and only note it.
-    jax.config.update("jax_enable_preemption_service", False)
+    # This service would take SIGTERM for itself, and only note it. JAX 0.7 has no switch for it.
+    if "jax_enable_preemption_service" in jax.config.values:
+        jax.config.update("jax_enable_preemption_service", False)
     with stopping.sigterm_kills():  # Python can't run a handler while JAX waits, for minutes, for the other hosts.
         _initialize()
 
