@@ -62,12 +62,12 @@ def time_ours(recipe: str, folder: Path, options: argparse.Namespace) -> dict[st
     runtime.keep_freed_memory()
     import jax
 
-    from laser_jax import api
+    from laser_jax import api, loading
     from laser_jax.training import devices, feed, optimizers, step
 
     config = api.get_config(recipe)
     config.update_from_flattened_dict({"data.path": str(folder), "dtype": options.dtype})
-    task, optimizer = api._task(config, None), optimizers.build(config.optimizer, config.num_steps)
+    task, optimizer = loading.find_task(config.task)(config), optimizers.build(config.optimizer, config.num_steps)
     steps, rounds = RECIPES[recipe]
     steps *= 1 if jax.default_backend() == "cpu" else 10
     per_call, source = config.steps_per_call, feed.on_device if options.on_device else feed.streamed

@@ -6,14 +6,15 @@ from laser_jax.messages import UserError
 
 if TYPE_CHECKING:
     from laser_jax.api import evaluate, get_config, load, train
+    from laser_jax.comparison import compare
 
-__all__ = ["UserError", "evaluate", "get_config", "load", "train"]
+__all__ = ["UserError", "compare", "evaluate", "get_config", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:
     """The API loads JAX, which must wait until the command line has set the process up."""
     if name not in __all__:
         raise AttributeError(f"module 'laser_jax' has no attribute {name!r}")
-    from laser_jax import api
+    from laser_jax import api, comparison
 
-    return getattr(api, name)
+    return comparison.compare if name == "compare" else getattr(api, name)

@@ -1,36 +1,38 @@
-"""What the verbs and Python programs call. A task's modules load only when it is used, to keep commands quick."""
+"""What the verbs and Python programs call."""
 
 import contextlib
 import os
 import runpy
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from laser_jax import defaults
-from laser_jax.messages import UserError, choose, say
-from laser_jax.models import imports, modules, saved
-from laser_jax.training import devices, evaluating, origins, settings, stopping, storage
+from laser_jax import defaults, loading
+from laser_jax.loading import Location
+from laser_jax.messages import UserError, say
+from laser_jax.models import imports, saved
+from laser_jax.tasks import Task
+from laser_jax.training import bootstrap, devices, evaluating, origins, settings, stopping, storage
 from laser_jax.training.membership import EarlierSplit
-from laser_jax.training.runs import Origin, RunFolder
-from laser_jax.training.task import Evaluation, Scores, Trainable
+from laser_jax.training.runs import Origin, RunFolder, flatten
+from laser_jax.training.task import Evaluation, Scores
 
-if TYPE_CHECKING:
-    from laser_jax.detect.predictor import Detector
-    from laser_jax.restore.predictor import Restorer
-
-Location = str | os.PathLike[str]
-BUNDLED_MODELS = Path(__file__).parent / "bundled"
+ImageFunction = Callable[[np.ndarray], Any]
 
 
 def get_config(name: str) -> ConfigDict:
     """A config to change and pass to `train`: a bundled one's name, a file, or `caffe:PATH_TO_SOLVER`."""
     path, arguments = defaults.find_config(name)
-    return runpy.run_path(str(path))["get_config"](*arguments).lock()
+    config = runpy.run_path(str(path))["get_config"](*arguments).lock()
+    if config.get("name") == "":
+        config.name = ":".join([path.stem, *arguments])
+    for group in defaults.OPEN_IN_PYTHON:
+        with contextlib.suppress(KeyError):  # Training names the keys that a config lacks.
+            config[group].unlock()
+    return config
 
 
 def train(config: ConfigDict, workdir: Location, *, trust_code: bool = False, overwrite: bool = False) -> Scores:
@@ -53,67 +55,80 @@ def train(config: ConfigDict, workdir: Location, *, trust_code: bool = False, ov
 def load(
     model: Location,
     *,
-    crop: Sequence[int | str] | None = None,
-    threshold: float | None = None,
-    laser_off: Location | np.ndarray | None = None,
-    scale: int | None = None,
+    step: int | str | None = None,
     h5_order: str = "matlab",
     trust_code: bool = False,
-) -> "Detector | Restorer":
-    """A callable from a numpy image to a `Detection` or to an image.
+    **options: Any,
+) -> Any:
+    """A callable from a numpy image to its task's result: a `Detector` gives a `Detection`, and a `Restorer` an image.
 
-    `model` is a run's folder, a bundled model's name, or an `.npz`, `.mat` or `.caffemodel` file. `crop` and
-    `threshold` replace a detector's own, and `scale` a restorer's. `h5_order` says who wrote a `.caffemodel`'s patches.
-    `laser_off` is an image, or its file, of a detector's view without the laser.
-    A model that names Python code of its own loads only with `trust_code`.
+    Args:
+        model: A run's folder, a bundled model's name, or an `.npz`, `.safetensors`, `.mat` or `.caffemodel` file.
+        step: Which of a run's checkpoints: a number, or "best". The default is the last.
+        h5_order: Who wrote a `.caffemodel`'s patches.
+        trust_code: A model that names Python code of its own loads only with this.
+        **options: Those of the task. A detector takes `crop`, `threshold` and `laser_off`, which is an image of its
+            view without the laser, or that image's file. A restorer takes `scale` and `ensemble`.
     """
-    found = _read_model(model, h5_order)
-    has_own_code = imports.is_import_path(found.card.model["name"])
-    if has_own_code and not trust_code:
-        raise _untrusted(model, found)
-    if found.card.task == "detect":
-        from laser_jax.detect.predictor import Detector
-
-        if scale is not None:
-            raise UserError(f"{model} is a detector, and a scale is for restoration.")
-        with saved.described_by(model):
-            predictor: Any = Detector(found, crop, threshold, laser_off)
-    else:
-        from laser_jax.restore.predictor import Restorer
-
-        if crop is not None or threshold is not None or laser_off is not None:
-            raise UserError(f"{model} restores images, and a crop, a threshold or laser_off is for a detector.")
-        with saved.described_by(model):
-            predictor = Restorer(found, scale)
-    # Tracing the net takes a moment, and a run of a built-in model has its checksums.
-    if has_own_code or Path(model).suffix.lower() == ".npz":
-        with saved.described_by(model):
-            saved.check_fits(found.variables, jax.eval_shape(predictor.initial_variables), model)
-    if has_own_code:
-        _warn_of_changed_source(model, found)
-    return predictor
+    return loading.load(model, step, h5_order, trust_code, options)
 
 
 def evaluate(
-    model: Location, data: Location | None = None, *, split: str = "val", encoding: str | None = None, **options: Any
+    model: Location | ImageFunction,
+    data: Location | None = None,
+    *,
+    split: str = "val",
+    encoding: str | None = None,
+    config: ConfigDict | str | None = None,
+    **options: Any,
 ) -> Evaluation:
-    """Score a model on labelled data, or on its run's validation set. `options` are those of `load`.
+    """Score a model on labelled data, or on its run's validation set.
 
-    Of data that is split, `split` picks "val", "train", "test" or "all". Other data is scored whole.
+    Args:
+        model: What `load` takes, what it gives, or any function of an image.
+        data: The labelled data. Only a run can do without.
+        split: Of data that is split, "val", "train", "test" or "all". Other data is scored whole.
+        encoding: Of the label files. The default is the model's own.
+        config: What a plain function is meant to do, as a config or its name. The default is "restore".
+        **options: Those of `load`.
     """
-    predictor: Any = load(model, **options)
-    encoding = encoding or predictor.saved.card.encoding
-    scoring: Any  # Of frames or of pictures.
-    if predictor.saved.card.task == "detect":
-        from laser_jax.detect import task
+    return evaluate_sets(model, [data], split=split, encoding=encoding, config=config, **options)[0]
 
-        scoring = task.scoring(predictor, encoding)
-    else:
-        from laser_jax.restore import task as restoration
 
-        scoring = restoration.RestorationTask.scoring(predictor, encoding, options.get("h5_order", "matlab"))
-    with storage.explained(model):
-        return evaluating.evaluate(scoring, RunFolder(model), None if data is None else str(data), split)
+def evaluate_sets(
+    model: Location | ImageFunction,
+    sets: Sequence[Location | None],
+    *,
+    split: str = "val",
+    encoding: str | None = None,
+    config: ConfigDict | str | None = None,
+    **options: Any,
+) -> list[Evaluation]:
+    """`evaluate` for several sets of data, with the model loaded once."""
+    run = None if callable(model) else RunFolder(model)
+    scoring = _scoring(model, encoding, config, options)
+    with storage.explained(run.name) if run else contextlib.nullcontext():
+        found = [evaluating.evaluate(scoring, run, None if data is None else str(data), split) for data in sets]
+    return [bootstrap.with_intervals(evaluation) for evaluation in found]
+
+
+def _scoring(
+    model: Any, encoding: str | None, config: ConfigDict | str | None, options: dict[str, Any]
+) -> evaluating.Scoring[Any]:
+    if callable(model) and not hasattr(model, "saved"):
+        purpose = config if isinstance(config, ConfigDict) else get_config(config or "restore")
+        purpose = settings.checked(purpose)
+        purpose.data.encoding = encoding or purpose.data.encoding
+        task = loading.find_task(purpose.task)
+        return loading.with_options(task.scoring_of, options, f"A function for the task {purpose.task}")(model, purpose)
+    if config is not None:
+        raise UserError("A model has its own settings, so `config` is only for a plain function.")
+    if callable(model) and options:
+        raise UserError(f"This model is loaded already. Give {' and '.join(options)} to laser_jax.load.")
+    predictor: Any = model if callable(model) else load(model, **options)
+    task = loading.task_of(predictor)
+    reading = imports.accepted(task.scoring, {"h5_order": options.get("h5_order", "matlab")})
+    return task.scoring(predictor, encoding or predictor.saved.card.encoding, **reading)
 
 
 def _train(config: ConfigDict, run: RunFolder, trust_code: bool, early_signals: Sequence[int]) -> Scores:
@@ -121,44 +136,41 @@ def _train(config: ConfigDict, run: RunFolder, trust_code: bool, early_signals: 
     from laser_jax.training import checkpoints, loop, metrics
 
     devices.host_rows(config.batch_size)
-    source_digest = origins.source_digest(config.model.name)
+    kind = loading.find_task(config.task)
+    sources = origins.source_digest(*origins.model_code(config)), origins.source_digest(*origins.recipe_code(config))
     if checkpoints.steps(run.checkpoints):
         config = run.continuing(config)
-        origin = Origin(_init_digest_if_still_there(config), source_digest)
+        origin = Origin(_init_digest_if_still_there(config), *sources)
         run.check_same_run(config.to_dict(), {}, origin)  # A changed recipe is refused before the data is read.
-        task, start = _task(config, EarlierSplit(run)), None
+        task, start = kind(config, EarlierSplit(run)), None
     else:
-        settings.refuse_idle(config, _model_fields(config))
+        settings.refuse_idle(config, kind.model_fields(config))
         start = _first_weights(config, trust_code)
-        origin = Origin(_init_digest(config, start), source_digest)
-        task = _task(config)
+        origin = Origin(_init_digest(config, start), *sources)
+        task = kind(config, None)
     with run.locked() if devices.is_lead() else contextlib.nullcontext():
         evaluation = loop.train(task, config, run, origin, start.variables if start else None, early_signals)
+        evaluation = bootstrap.with_intervals(evaluation)
         if devices.is_lead():
             run.write_json("scores.json", evaluation.scores)
-            sections = [page.curves(metrics.read(run)), *evaluation.illustrate()]
-            run.write("report.html", page.render(f"Run {run.path.name}", evaluation.scores, sections))
+            facts = _facts(task, config)
+            sections = [
+                page.curves(metrics.read(run)),
+                *evaluation.illustrate(),
+                page.config(flatten(config.to_dict())),
+            ]
+            run.write("report.html", page.render(f"Run {run.path.name}", evaluation.scores, sections, facts))
     return evaluation.scores
 
 
-def _task(config: ConfigDict, earlier: EarlierSplit | None = None) -> Trainable:
-    from laser_jax.detect.task import DetectionTask
-    from laser_jax.restore.task import RestorationTask
-
-    tasks: dict[str, Any] = {"detect": DetectionTask, "restore": RestorationTask}
-    return choose(tasks, config.task, "task")(config, earlier)
-
-
-def _model_fields(config: ConfigDict) -> set[str]:
-    """The keys of `config.model` that have an effect."""
-    from laser_jax.detect import nets, original
-    from laser_jax.restore import models
-
-    if config.task == "restore":
-        return modules.fields(modules.find(models.MODELS, config.model.name))
-    if config.method == "regression":
-        return modules.fields(modules.find(original.MODELS, config.model.name)) | {"size"}
-    return modules.fields(modules.find(nets.MODELS, config.model.name))
+def _facts(task: Task, config: ConfigDict) -> dict[str, str]:
+    data = " and ".join(defaults.training_sources(config)) or "the built-in set"
+    return {
+        "Config": config.name or "one made in Python",
+        "Model": f"{config.model.name} for the task {config.task}, {config.num_steps} steps from seed {config.seed}",
+        "Trained on": f"{len(task.membership.train)} items of {data}",
+        "Scored on": f"{len(task.membership.val)} items of {config.data.eval_path or data}",
+    }
 
 
 def _first_weights(config: ConfigDict, trust_code: bool) -> saved.Saved | None:
@@ -166,17 +178,16 @@ def _first_weights(config: ConfigDict, trust_code: bool) -> saved.Saved | None:
         return None
     if config.init == "auto":
         return _bundled_start(config)
-    start = _read_model(config.init, config.data.get("h5_order"))
-    name = start.card.model["name"]
-    if imports.is_import_path(name) and name != config.model.name and not trust_code:  # The config's own is trusted.
-        raise _untrusted(config.init, start)
+    start = loading.read(config.init, config.data.get("h5_order"))
+    if not trust_code:
+        loading.refuse_own_code(config.init, start, trusted=origins.model_code(config))
     return start
 
 
 def _bundled_start(config: ConfigDict) -> saved.Saved | None:
-    path = BUNDLED_MODELS / f"{config.get('target')}.npz"
-    start = saved.read_npz(path) if path.is_file() else None
-    if start and ConfigDict(start.card.model).to_json() == config.model.to_json():
+    path = saved.bundled().get(loading.find_task(config.task).bundled_model(config))
+    start = saved.read_npz(path) if path else None
+    if path and start and ConfigDict(start.card.model).to_json() == config.model.to_json():
         say(f"Starting from the bundled model {path.stem}, as init is auto.")
         return start
     say("Starting from random weights: init is auto, but no bundled model has this config's layers.")
@@ -185,7 +196,7 @@ def _bundled_start(config: ConfigDict) -> saved.Saved | None:
 
 def _init_digest(config: ConfigDict, start: saved.Saved | None) -> str | None:
     """A bundled model goes by its name alone, or an upgrade would stop every run that began from it."""
-    if start is None or config.init == "auto" or config.init in _bundled_models():
+    if start is None or config.init == "auto" or config.init in saved.bundled():
         return None
     return origins.weights_digest(start.variables)
 
@@ -195,47 +206,6 @@ def _init_digest_if_still_there(config: ConfigDict) -> str | None:
     if config.init in ("", "auto"):
         return None
     try:
-        return _init_digest(config, _read_model(config.init, config.data.get("h5_order")))
+        return _init_digest(config, loading.read(config.init, config.data.get("h5_order")))
     except UserError:
         return None
-
-
-def _untrusted(model: Location, found: saved.Saved) -> UserError:
-    return UserError(
-        f"{model} names the Python code {found.card.model['name']!r}, and loading it would run that code. "
-        "If you trust both, add --trust_code (in Python, trust_code=True)."
-    )
-
-
-def _warn_of_changed_source(model: Location, found: saved.Saved) -> None:
-    run, name = RunFolder(model), found.card.model["name"]
-    with storage.explained(model):
-        recorded = run.origin().model_source if run.exists() else None
-    if recorded and recorded != origins.source_digest(name):
-        say(f"The source of {name} has changed since {model} was trained, so its results may differ from the run's.")
-
-
-def _bundled_models() -> dict[str, Path]:
-    return {file.stem: file for file in sorted(BUNDLED_MODELS.glob("*.npz"))}
-
-
-def _read_model(model: Location, h5_order: str) -> saved.Saved:
-    path, run = Path(model).expanduser(), RunFolder(model)
-    bundled = _bundled_models()
-    with storage.explained(model):
-        if not path.is_file() and run.exists():
-            from laser_jax.training import checkpoints
-
-            return checkpoints.read_model(run)
-    if str(model) in bundled:
-        return saved.read_npz(bundled[str(model)])
-    if path.is_file() and path.suffix.lower() == ".npz":
-        return saved.read_npz(path)
-    if path.is_file() and path.suffix.lower() in (".mat", ".caffemodel"):
-        from laser_jax.restore import filters
-
-        return filters.read(path, h5_order)
-    raise UserError(
-        f"{model} is not a model. Give a run's folder (it holds run.json), an .npz, .mat or .caffemodel file, "
-        f"or one of: {', '.join(bundled)}."
-    )

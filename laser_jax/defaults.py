@@ -11,7 +11,9 @@ from laser_jax.messages import UserError, choose
 # A run may resume with other values for these. Any other change makes it a different run.
 FREE_ON_RESUME = frozenset(
     {
+        "name",
         "num_steps",
+        "keep_best",
         "log_every",
         "eval_every",
         "checkpoint_every",
@@ -31,8 +33,11 @@ LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds"})
 FORMAT_1_VALUES: dict[str, object] = {"mark_grey": False, "tiled": False}
 # Under these, a config names its own keys, and the command line may add more.
 OPEN = ("model.", "optimizer.", "task_settings.", "target_settings.", "loss_settings.", "data.eval_sets.")
+OPEN_IN_PYTHON = ("task_settings", "target_settings", "loss_settings", "data.eval_sets")  # Not locked by `get_config`.
 MINIMA = {
-    **dict.fromkeys(("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window"), 1),
+    **dict.fromkeys(
+        ("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window", "optimizer.accumulate"), 1
+    ),
     **dict.fromkeys(
         ("seed", "eval_every", "checkpoint_every", "steps_per_call", "data.rendered", "data.eval_stride"), 0
     ),
@@ -59,13 +64,27 @@ def find_config(name: str) -> tuple[Path, list[str]]:
     return bundled[file], arguments
 
 
+def is_free_on_resume(key: str) -> bool:
+    return key in FREE_ON_RESUME or key.startswith("data.eval_sets.")
+
+
+def training_sources(config: ConfigDict) -> list[str]:
+    """Where the user's training data lies. There is none for a built-in set."""
+    keys = sorted(LOCATIONS - {"data.eval_path"})
+    return [path for key in keys if (path := config.data.get(key.removeprefix("data.")))]
+
+
 def for_task(task: str) -> ConfigDict:
+    """A task from outside the package, named as `module:Class`, gets the keys that the trainer reads."""
+    if ":" in str(task):
+        return _common(task)
     return choose({"detect": detection, "restore": restoration}, task, "task")()
 
 
 def detection() -> ConfigDict:
     config = _common("detect")
-    config.target = "beam"  # Or "spot" or "stripe".
+    config.target = "beam"  # Or "spot", "stripe" or your own, as module:Class.
+    config.target_settings = ConfigDict()  # Keyword arguments for a target of your own.
     config.method = "heatmaps"  # Or "regression", the original detector's.
     config.threshold = 0.5
     config.search_megapixels = 0.0  # A larger frame is halved until it is no larger, and then searched. 0 never is.
@@ -105,11 +124,12 @@ def restoration() -> ConfigDict:
 
 def _common(task: str) -> ConfigDict:
     config = ConfigDict()
+    config.name = ""  # For reports. Unset: the name that the config was loaded by.
     config.task = task
     config.seed = 0
     config.num_steps = 1000
     config.batch_size = 16
-    config.init = ""  # A model to start from, as --model takes. "auto" is the bundled one, if its layers fit.
+    config.init = ""  # A model to start from, whole or in part. "auto" is the bundled one, if its layers fit.
     config.ema = 0.0  # The decay of a moving average of the weights, such as 0.999. The average is then the model.
     config.dtype = "auto"  # bfloat16 on accelerators that have it, otherwise float32.
     config.log_every = 50
@@ -117,6 +137,7 @@ def _common(task: str) -> ConfigDict:
     config.checkpoint_every = 500
     config.checkpoint_gap_s = 5.0  # A periodic checkpoint is skipped if the last is younger than this.
     config.keep_checkpoints = 3
+    config.keep_best = ""  # A validation score. The step at which it is best is kept, for --step=best.
     config.steps_per_call = 0  # Steps in one dispatch. 0 is 1 on a CPU and 10 on an accelerator.
     config.profile = False
     config.distributed = False
@@ -126,17 +147,20 @@ def _common(task: str) -> ConfigDict:
     config.data = ConfigDict()
     config.data.path = placeholder(str)
     config.data.eval_path = placeholder(str)
+    config.data.eval_sets = ConfigDict()  # Further validation sets: a name to a path.
     config.data.encoding = "utf-8"
     config.data.on_device = False
     config.data.pool_mb = 512.0  # Memory for decoded images.
 
     config.optimizer = ConfigDict()
-    config.optimizer.name = "sgd"
+    config.optimizer.name = "sgd"  # Or "adam", "muon", "caffe_sgd", or an import path such as "optax:lion".
     config.optimizer.learning_rate = 0.01
     config.optimizer.momentum = 0.9
     config.optimizer.nesterov = True
     config.optimizer.weight_decay = 1e-4
     config.optimizer.clip_norm = 0.0
+    config.optimizer.accumulate = 1  # The weights move once in this many steps, by the mean of their gradients.
+    config.optimizer.freeze = ""  # Layers that keep their weights, such as "backbone/Conv_0,refiner". * is a wildcard.
     config.optimizer.schedule = "cosine"
     config.optimizer.warmup_steps = 100
     config.optimizer.gamma = 0.1  # This and the next three shape Caffe's schedules.

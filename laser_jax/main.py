@@ -4,6 +4,7 @@ Usage: laser-jax [VERB] --flag=value ...
 
   train     train a model, or carry on training it (the default)
   eval      score a model on labelled data
+  compare   set runs side by side, with their means over seeds
   predict   run a model on an image, a folder or a video
   teach     record where a site's beams lie when all is well
   watch     judge live beams, and tell the control room
@@ -28,7 +29,7 @@ from typing import Any
 from laser_jax import runtime
 from laser_jax.messages import UserError, say
 
-VERBS = ("train", "eval", "predict", "teach", "watch", "check", "render", "export")
+VERBS = ("train", "eval", "compare", "predict", "teach", "watch", "check", "render", "export")
 
 
 def run(arguments: Sequence[str]) -> int:

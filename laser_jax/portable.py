@@ -13,55 +13,31 @@ from typing import Any
 import numpy as np
 
 from laser_jax import runtime
-from laser_jax.detect.geometry import Crop
-from laser_jax.detect.predictor import Detector
 from laser_jax.media import files
 from laser_jax.messages import UserError
-from laser_jax.restore.predictor import Restorer
-from laser_jax.synthetic import lasers
+from laser_jax.models.exportable import Exportable
 
 FORMATS = {".onnx": ("tf2onnx", "onnxruntime"), ".tflite": ("ai_edge_litert",)}  # And the modules that each needs.
-TOLERANCES = {"points": 0.05, "confidence": 1e-3, "direction": 1e-2, "width_px": 0.05, "cell_px": 0, "image": 1}
 
 
-def export(model: Detector | Restorer, shape: tuple[int, int, int], path: Path) -> str:
+def export(model: Exportable, path: Path) -> str:
     """Convert, run the result in its own runtime, and write it only if it agrees. Returns what was compared."""
     ending = path.suffix.lower()
     if not all(importlib.util.find_spec(module) for module in FORMATS[ending]):
         raise UserError(f'Exporting to {ending} needs an extra. In the checkout: pip install ".[{ending[1:]}]"')
-    if isinstance(model, Restorer) and model.preparation.dtype != "uint8":
-        raise UserError(f"An export takes 8-bit frames, and this model was trained on {model.preparation.dtype}.")
-    frame = _trial_frame(model, shape)
-    expected = _expected(model, frame)
+    frame, expected, tolerances = model.frame, model.expected, model.tolerances
+    metadata = {"size": f"{frame.shape[1]}x{frame.shape[0]}", **model.metadata}
     with _hushed():
-        content, names = _to_tflite(model.traceable, shape)
-        content = _to_onnx(content, names, _metadata(model, shape)) if ending == ".onnx" else content
+        content, names = _to_tflite(model.function, frame.shape)
+        content = _to_onnx(content, names, metadata) if ending == ".onnx" else content
         found = _run_onnx(content, frame) if ending == ".onnx" else _run_tflite(content, frame)
-    gaps = {name: float(np.abs(found[name] - expected[name].astype(float)).max()) for name in expected}
+    gaps = {name: float(np.abs(found[name] - expected[name].astype(float)).max()) for name in tolerances}
     summary = ", ".join(f"{name} by {gap:.2g}" for name, gap in gaps.items())
-    if not all(gap <= TOLERANCES[name] for name, gap in gaps.items()):
+    if not all(gap <= tolerances[name] for name, gap in gaps.items()):
         raise UserError(f"The converted model differs from the original ({summary}), so {path} was not written.")
     with files.atomic_write(path) as partial:
         partial.write_bytes(content)
     return f"Run in its own runtime on a rendered frame, the export differs in {summary}."
-
-
-def _trial_frame(model: Detector | Restorer, shape: tuple[int, int, int]) -> np.ndarray:
-    """A rendered frame with a target, in the crop if there is one."""
-    height, width, channels = shape
-    frame = np.zeros((height, width, 3), np.uint8)
-    view = model.crop.cut(frame) if isinstance(model, Detector) and model.crop else frame
-    render = lasers.FRAMES.get(model.target.name if isinstance(model, Detector) else "", lasers.beam_frame)
-    size = max(64, view.shape[1]), max(64, view.shape[0])
-    drawn = (render(np.random.default_rng(seed), size) for seed in range(100))
-    view[:] = next(pixels for pixels, points in drawn if points is not None)[: view.shape[0], : view.shape[1]]
-    return np.ascontiguousarray(frame[..., :channels])
-
-
-def _expected(model: Detector | Restorer, frame: np.ndarray) -> dict[str, np.ndarray]:
-    if isinstance(model, Restorer):
-        return {"image": model(frame)}
-    return {name: value for name, value in model.outputs(frame).items() if name in TOLERANCES}
 
 
 def _to_tflite(function: Callable[..., Any], shape: tuple[int, ...]) -> tuple[bytes, dict[str, str]]:
@@ -80,16 +56,6 @@ def _to_tflite(function: Callable[..., Any], shape: tuple[int, ...]) -> tuple[by
         raise UserError(f"TFLite's converter can't express this model: {str(error)[-300:]}") from None
     details = runner.get_input_details() | runner.get_output_details()
     return content, {detail["name"]: name for name, detail in details.items()}
-
-
-def _metadata(model: Detector | Restorer, shape: tuple[int, int, int]) -> dict[str, str]:
-    """What a program that is given only the file needs to know. Each value is written as its flag takes it."""
-    height, width, _ = shape
-    facts = {"size": f"{width}x{height}"}
-    if isinstance(model, Detector):
-        crop = model.crop or Crop(0, 0, width, height)
-        facts |= {"target": model.target.name, "crop": str(crop), "threshold": f"{model.threshold:g}"}
-    return facts
 
 
 def _to_onnx(tflite: bytes, names: dict[str, str], metadata: dict[str, str]) -> bytes:

@@ -11,13 +11,14 @@ from ml_collections import ConfigDict
 from laser_jax.media import outputs
 from laser_jax.media.inputs import Source
 from laser_jax.messages import UserError
-from laser_jax.models import modules
+from laser_jax.models import imports, modules
+from laser_jax.models.exportable import Exportable
 from laser_jax.models.modules import Variables
 from laser_jax.models.saved import Saved
 from laser_jax.report.sheets import Findings
 from laser_jax.training.evaluating import Scoring
 from laser_jax.training.membership import EarlierSplit
-from laser_jax.training.task import Trainable
+from laser_jax.training.task import Scores, Trainable
 
 
 class Predictor(Protocol):
@@ -47,6 +48,20 @@ class Task(Trainable):
     def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
         """Read the data. A resumed run gives the split that it made `earlier`."""
 
+    def validation_set(self, path: str, config: ConfigDict, variables: Variables) -> Callable[[Variables], Scores]:
+        reading = imports.accepted(self.scoring, config.data.to_dict())
+
+        def scoring(variables: Variables) -> Scoring[Any]:
+            return self.scoring(self.load(Saved(self.card, variables)), **reading)
+
+        items = scoring(variables).read(path, "val")
+        return lambda variables: scoring(variables).score(items).scores
+
+    @classmethod
+    def bundled_model(cls, config: ConfigDict) -> str:
+        """The name of the bundled model that `init=auto` means, if there is one."""
+        return ""
+
     @classmethod
     def model_fields(cls, config: ConfigDict) -> set[str]:
         """The keys of `config.model` that have an effect."""
@@ -74,6 +89,11 @@ class Task(Trainable):
     def predict(cls, model: Any, sources: Sequence[Source], folder: outputs.Folder) -> list[str]:
         """Write the results for each file, and return the faults of those that failed."""
         raise cls._lacks("predict", "predict")
+
+    @classmethod
+    def exportable(cls, model: Any, shape: tuple[int, int, int]) -> Exportable:
+        """Prediction as one JAX function of an 8-bit frame of this height, width and channels."""
+        raise cls._lacks("exportable", "ONNX or TFLite")
 
     @classmethod
     def _lacks(cls, method: str, purpose: str) -> UserError:

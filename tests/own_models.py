@@ -2,6 +2,8 @@
 
 import flax.linen as nn
 
+from laser_jax.detect.targets.spot import Spot
+
 
 class Normed(nn.Module):
     outputs: int
@@ -38,3 +40,13 @@ class Global(nn.Module):
     @nn.compact
     def __call__(self, x):
         return nn.Conv(self.outputs, (3, 3))(x - x.mean(axis=(1, 2), keepdims=True))
+
+
+class StrictSpot(Spot):
+    """A target with a setting and a score of its own."""
+
+    def __init__(self, radius_px=1.0):
+        self.radius_px = radius_px
+
+    def scores(self, outcomes):
+        return super().scores(outcomes) | {"radius_px": self.radius_px}

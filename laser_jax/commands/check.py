@@ -8,18 +8,17 @@ from pathlib import Path
 
 from absl import flags
 
+from laser_jax import loading
 from laser_jax.commands import parsing
-from laser_jax.detect.data import check as detection
 from laser_jax.media import images, outputs
 from laser_jax.messages import UserError, say
 from laser_jax.report import sheets
-from laser_jax.restore import check as restoration
 
 
 def run(arguments: Sequence[str]) -> None:
     values = flags.FlagValues()
     config, workdir = parsing.parse_config(arguments, __doc__, values)
-    findings = (detection if config.task == "detect" else restoration).examine(config)
+    findings = loading.find_task(config.task).check(config)
     print("\n".join(findings.lines), flush=True)
     if findings.samples:
         path = Path(workdir, "check.jpg")

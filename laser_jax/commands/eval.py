@@ -1,37 +1,98 @@
-"""Score a model: a table on stderr, one JSON object on stdout, and a report with pictures.
+"""Score a model: a table on stderr, one JSON object on stdout, scores.csv and a report with pictures.
 
-Example: laser-jax eval --model=runs/detect --input=other_frames
+With several sets, the JSON object holds each set's scores under its name.
+
+Example: laser-jax eval --model=runs/restore --input=Set5 --input=Set14
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from absl import flags
 
-from laser_jax import api
+from laser_jax import api, defaults
 from laser_jax.commands import parsing
 from laser_jax.media import files, outputs
-from laser_jax.messages import say
+from laser_jax.messages import UserError, say
 from laser_jax.report import page, tables
+from laser_jax.training.runs import RunFolder, flatten
+from laser_jax.training.task import Evaluation
+
+TABLE = "scores.csv"
+LONGEST_FOLDER_NAME = 100
 
 
 def run(arguments: Sequence[str]) -> None:
     values = flags.FlagValues()
     parsing.define_model_flags(values)
-    flags.DEFINE_string("input", None, "Labelled data. Unset: the run's validation set.", flag_values=values)
+    about = "Labelled data. Repeat the flag for several sets. Unset: the run's validation set."
+    flags.DEFINE_multi_string("input", None, about, flag_values=values)
     flags.DEFINE_string("split", "val", "The part of split data: val, train, test or all.", flag_values=values)
     flags.DEFINE_string("encoding", None, "Of the label files. Unset: the model's data.encoding.", flag_values=values)
-    flags.DEFINE_string("output", None, "The folder for report.html. Unset: under runs/.", flag_values=values)
+    about = "The folder for scores.csv and report.html. Unset: under runs/."
+    flags.DEFINE_string("output", None, about, flag_values=values)
     parsing.define_overwrite_flag(values)
     parsing.parse(values, arguments, __doc__, required=["model"])
 
-    names = Path(values.model).resolve().name, Path(values.input or "validation").resolve().name
-    path = Path(values.output or Path("runs", "eval", "-".join(names)), "report.html")
-    options = parsing.model_options(values)
-    with outputs.single_file(path, values.overwrite):
-        evaluation = api.evaluate(values.model, values.input, split=values.split, encoding=values.encoding, **options)
-        say(tables.as_text(evaluation.scores))
-        print(json.dumps(evaluation.scores), flush=True)
-        files.write_text(path, page.render(" on ".join(names), evaluation.scores, evaluation.illustrate()))
-    say(f"The worst cases: {path}")
+    model_name, sets = Path(values.model).resolve().name, _named_sets(values.input)
+    folder_name = "-".join([model_name, *(Path(name).name for name in sets)])[:LONGEST_FOLDER_NAME]
+    report = Path(values.output or Path("runs", "eval", folder_name), "report.html")
+    with outputs.Folder(report.parent, values.overwrite) as folder:
+        folder.check([report, folder.path / TABLE])
+        options = parsing.model_options(values)
+        found = api.evaluate_sets(
+            values.model, list(sets.values()), split=values.split, encoding=values.encoding, **options
+        )
+        evaluations = dict(zip(sets, found, strict=True))
+        scores = {name: evaluation.scores for name, evaluation in evaluations.items()}
+        if len(found) == 1:
+            say(tables.as_text(found[0].scores))
+            print(json.dumps(found[0].scores), flush=True)
+        else:
+            say(tables.sets_as_text(scores))
+            print(json.dumps(scores), flush=True)
+        _write_rows(folder, evaluations)
+        title = f"{model_name} on {', '.join(sets)}"
+        files.write_text(report, _report(title, values, evaluations))
+    say(f"The worst cases: {report}")
+
+
+def _named_sets(paths: Sequence[str] | None) -> dict[str, str | None]:
+    """A set goes by its folder's name or, where two share that, by its path."""
+    if not paths:
+        return {"validation": None}
+    if len({Path(path).resolve() for path in paths}) < len(paths):
+        raise UserError("--input names one set twice. Give each once.")
+    names = [Path(path).resolve().name for path in paths]
+    return dict(zip(names if len(set(names)) == len(names) else paths, paths, strict=True))
+
+
+def _write_rows(folder: outputs.Folder, evaluations: Mapping[str, Evaluation]) -> None:
+    rows = [{"set": name, **row} for name, evaluation in evaluations.items() for row in evaluation.rows]
+    if columns := list(dict.fromkeys(column for row in rows for column in row)):
+        with folder.table(TABLE, columns) as add_row:
+            for row in rows:
+                add_row(tables.inert(row.get(column)) for column in columns)
+
+
+def _report(title: str, values: flags.FlagValues, evaluations: Mapping[str, Evaluation]) -> str:
+    changed = [name for name in parsing.model_options(values) if values[name].value != values[name].default]
+    facts = {
+        "Model": " ".join([values.model, *(f"--{name}={values[name].value}" for name in changed)]),
+        "Scored on": f"{', '.join(values.input or ['its own data'])} (split: {values.split})",
+    }
+    closing = []
+    if (model_run := RunFolder(values.model)).exists():
+        config = model_run.config()
+        data = " and ".join(defaults.training_sources(config)) or "the built-in set"
+        facts |= {"Config": config.name or "not recorded", "Trained on": data}
+        closing = [page.config(flatten(config.to_dict()))]
+    if len(evaluations) == 1:
+        (evaluation,) = evaluations.values()
+        return page.render(title, evaluation.scores, [*evaluation.illustrate(), *closing], facts)
+    scores = {name: evaluation.scores for name, evaluation in evaluations.items()}
+    sections = [page.section("Scores", page.table(tables.by_set(scores)), page.paragraph(tables.ABOUT_INTERVALS))]
+    for name, evaluation in evaluations.items():
+        sections += [page.part(name), page.scores_section(evaluation.scores), *evaluation.illustrate()]
+    return page.render(title, {}, [*sections, *closing], facts)

@@ -12,13 +12,11 @@ from pathlib import Path
 
 from absl import flags
 
-from laser_jax import api, portable
+from laser_jax import api, loading, portable
 from laser_jax.commands import parsing
 from laser_jax.media import outputs
 from laser_jax.messages import UserError, say
 from laser_jax.models import saved
-from laser_jax.restore import filters
-from laser_jax.restore.predictor import Restorer
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -31,6 +29,8 @@ def run(arguments: Sequence[str]) -> None:
     parsing.parse(values, arguments, __doc__, required=["model", "output"])
 
     path = Path(values.output)
+    if values.ensemble:
+        raise UserError("An export holds one pass of the model, and no ensemble. Leave --ensemble out.")
     if path.resolve() == Path(values.model).resolve():
         raise UserError(f"{path} is the model itself. Choose another --output.")
     with outputs.single_file(path, values.overwrite):
@@ -40,18 +40,16 @@ def run(arguments: Sequence[str]) -> None:
 
 def _write(path: Path, values: flags.FlagValues) -> None:
     model, ending = api.load(values.model, **parsing.model_options(values)), path.suffix.lower()
+    task = loading.task_of(model)
     if ending == ".npz":
         saved.write_npz(model.saved, path)
-    elif ending == ".mat":
-        if not isinstance(model, Restorer):
-            raise UserError(
-                "x.mat holds three plain convolutions, and this is a detector. Export it to .onnx or .tflite."
-            )
-        filters.write_mat(model, path)
+    elif ending in task.file_writers:
+        task.file_writers[ending](model, path)
     elif ending in portable.FORMATS:
         if not values.size:
             raise UserError(f"A {ending} file takes frames of one size. State it: --size=1920x1080.")
         width, height = parsing.size(values.size, least=8, most=8192)
-        say(portable.export(model, (height, width, 1 if values.grey else 3), path))
+        say(portable.export(task.exportable(model, (height, width, 1 if values.grey else 3)), path))
     else:
-        raise UserError(f"--output must end in .onnx, .tflite, .mat or .npz, and is {path}.")
+        endings = ", ".join([*portable.FORMATS, *task.file_writers])
+        raise UserError(f"For the task {model.saved.card.task}, --output must end in {endings} or .npz, and is {path}.")

@@ -1,5 +1,6 @@
 """Each verb has flags of its own, and every mistake in them is caught here."""
 
+import ast
 import difflib
 import hashlib
 import re
@@ -17,7 +18,14 @@ from laser_jax.messages import UserError
 from laser_jax.training import runs
 
 
-def parse(values: flags.FlagValues, arguments: Sequence[str], usage: str | None, required: Sequence[str] = ()) -> None:
+def parse(
+    values: flags.FlagValues,
+    arguments: Sequence[str],
+    usage: str | None,
+    required: Sequence[str] = (),
+    takes_names: bool = False,
+) -> list[str]:
+    """Fill `values` in. A verb that `takes_names` gets back the arguments that belong to no flag."""
     if {"-h", "--help"} & set(arguments):
         print(usage)
         for name in (name for name in values if values[name].name == name):
@@ -29,21 +37,26 @@ def parse(values: flags.FlagValues, arguments: Sequence[str], usage: str | None,
         _, *stray = values(["laser-jax", *arguments])
     except flags.Error as error:
         raise UserError(f"{error}".rstrip(".") + ". --help lists the flags.") from None
-    if stray:
+    if stray and not takes_names:
         raise UserError(f"{stray[0]!r} belongs to no flag. Write --flag=value, and quote a value that has spaces.")
     if missing := [f"--{name}" for name in required if not values[name].value]:
         raise UserError(f"Give {' and '.join(missing)}. --help has an example.")
+    return stray
 
 
 def define_model_flags(values: flags.FlagValues, *, detects: bool = True, restores: bool = True) -> None:
     flags.DEFINE_string(
-        "model", None, "A run's folder, a model file, or a bundled model: beam, spot.", flag_values=values
+        "model", None, "A run's folder, a model file, or a bundled model: beam, spot, stripe.", flag_values=values
     )
+    about = "Which of a run's checkpoints: its step, or best. Unset: the last."
+    flags.DEFINE_string("step", None, about, flag_values=values)
     _define_trust_flag(values)
     if detects:
         flags.DEFINE_list("crop", None, "x,y,width,height: where a detector looks.", flag_values=values)
         flags.DEFINE_float("threshold", None, "The confidence above which a target is present.", flag_values=values)
     if restores:
+        about = "Give a restorer's mean over the eight flips and turns of the image."
+        flags.DEFINE_bool("ensemble", None, about, flag_values=values)
         flags.DEFINE_integer("scale", None, "The scale of super-resolution, for a filter file.", flag_values=values)
         flags.DEFINE_string(
             "h5_order", "matlab", "Who wrote a .caffemodel's patches: matlab or python.", flag_values=values
@@ -56,7 +69,7 @@ def define_overwrite_flag(values: flags.FlagValues) -> None:
 
 
 def model_options(values: flags.FlagValues) -> dict[str, Any]:
-    names = "crop", "threshold", "scale", "h5_order", "trust_code"
+    names = "step", "crop", "threshold", "scale", "ensemble", "h5_order", "trust_code"
     return {name: values[name].value for name in names if name in values}
 
 
@@ -88,8 +101,9 @@ def parse_config(
     config = _load(early.config)
     known = runs.flatten(config.to_dict())
     keys = [match[1] for argument in rest if (match := re.match(r"--?(?:no)?config\.([^=]*)", argument))]
+    rest = [argument for argument in rest if not _add_own_key(config, argument)]
     for key in keys:
-        if key not in known:
+        if key not in runs.flatten(config.to_dict()):
             near = difflib.get_close_matches(key, known, n=2) or [k for k in known if k.endswith(f".{key}")]
             hint = f"Did you mean {' or '.join(near)}?" if near else f"Its keys are: {', '.join(known)}."
             raise UserError(f"The config {early.config} has no key {key}. {hint}")
@@ -102,7 +116,9 @@ def parse_config(
         raise UserError(f"A value after --config. has the wrong type: {error}") from None
     config = values.config
     changed = {
-        key: config[key] for key in sorted(keys) if config[key] != known[key] and key not in defaults.FREE_ON_RESUME
+        key: config[key]
+        for key in sorted(keys)
+        if config[key] != known.get(key) and not defaults.is_free_on_resume(key)
     }
     return config, values.workdir or str(Path("runs", run_name(early.config, changed)))
 
@@ -116,6 +132,34 @@ def run_name(config_name: str, overrides: dict[str, Any]) -> str:
         parts.append(f"{key.removeprefix('data.').removeprefix('optimizer.')}={text}")
     name = "-".join(re.sub(r"[^\w.=,-]+", "", part.replace(":", ".")) for part in parts)
     return name if len(name.encode()) <= 100 else f"{name[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _add_own_key(config: ConfigDict, argument: str) -> bool:
+    """Take `--config.KEY=VALUE` if it gives a new key to a model, an optimiser or the like. Training checks those."""
+    match = re.fullmatch(r"--?config\.([^=]*)=(.*)", argument, re.DOTALL)
+    if not match or not match[1].startswith(defaults.OPEN):
+        return False
+    key, text = match.groups()
+    group_name, _, name = key.rpartition(".")
+    try:
+        group = config[group_name]
+    except (KeyError, TypeError):
+        return False
+    if not isinstance(group, ConfigDict) or name in group:
+        return False
+    with group.unlocked():
+        group[name] = text if group_name == "data.eval_sets" else _literal(text)
+    return True
+
+
+def _literal(text: str) -> Any:
+    """A number, a truth value or a tuple where the text is one, and otherwise the text."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
 
 
 def _define_trust_flag(values: flags.FlagValues) -> None:

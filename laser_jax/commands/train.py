@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from laser_jax import api
+from laser_jax import api, loading
 from laser_jax.commands import parsing
 from laser_jax.messages import say
-from laser_jax.models import imports
 from laser_jax.report import tables
-from laser_jax.training import devices
+from laser_jax.training import best, devices, origins
+from laser_jax.training.runs import BEST_MODEL, RunFolder
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -25,8 +25,11 @@ def run(arguments: Sequence[str]) -> None:
         return
     say(f"\n{tables.as_text(scores)}\n\nCurves and the worst cases: {workdir}/report.html")
     model = f'"{workdir}"' if sys.platform == "win32" else shlex.quote(workdir)
-    source = "FRAMES_OR_VIDEO" if config.task == "detect" else "IMAGES"
+    source = loading.find_task(config.task).predicts_on
     command = f"python -m laser_jax.main predict --model={model} --input={source} --output=out"
-    if imports.is_import_path(config.model.name):
+    if origins.model_code(config):
         command += " --trust_code"
+    if config.keep_best and (RunFolder(workdir).path / BEST_MODEL).exists():
+        say(f"{best.describe(RunFolder(workdir))} The scores above are the last step's.")
+        command += " --step=best"
     say(f"Next: {command}")

@@ -22,6 +22,7 @@ class DetectorCard:
     mark_grey: bool = False
     tiled: bool = False
     search_megapixels: float = 0.0
+    target_settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, card: Card) -> "DetectorCard":

@@ -28,7 +28,7 @@ class HeatMapNet(nn.Module):
 
     @classmethod
     def from_card(cls, card: DetectorCard, dtype: Any = jnp.float32) -> "HeatMapNet":
-        target = targets.named(card.target)
+        target = targets.named(card.target, card.target_settings)
         return cls(modules.build(nets.MODELS, card.model, outputs=len(target.initial_maps), dtype=dtype), target, dtype)
 
     def setup(self) -> None:

@@ -132,7 +132,7 @@ class RegressionDetector(nn.Module):
 
     @classmethod
     def from_card(cls, card: DetectorCard, dtype: Any = jnp.float32) -> "RegressionDetector":
-        point_count, size = targets.named(card.target).point_count, card.model["size"]
+        point_count, size = targets.named(card.target, card.target_settings).point_count, card.model["size"]
         if point_count is None:
             raise UserError(f"The regression method gives a fixed number of points, so it can't find a {card.target}.")
         return cls(modules.build(MODELS, card.model, outputs=2 * point_count + 1, size=size, dtype=dtype), size)

@@ -14,7 +14,8 @@ from laser_jax.media import files, images, inputs, outputs, video
 from laser_jax.media.images import Rgb
 from laser_jax.media.inputs import Source
 from laser_jax.messages import progress, say
-from laser_jax.report import page
+from laser_jax.models import saved
+from laser_jax.report import page, tables
 from laser_jax.report.traces import Trace
 
 PREDICTIONS = "predictions.csv"
@@ -25,7 +26,10 @@ SAMPLE_FRAMES = 4
 class Writer:
     """Runs a detector on files, and writes what it finds to one folder."""
 
-    def __init__(self, detector: Detector, folder: outputs.Folder, overlays: bool, to_label: int) -> None:
+    def __init__(
+        self, detector: Detector, folder: outputs.Folder, overlays: bool, to_label: int, maps: bool = False
+    ) -> None:
+        self._draw = pictures.overlay_with_maps if maps else pictures.overlay
         self._detector, self._folder, self._overlays, self._to_label = detector, folder, overlays, to_label
         self._add_row: Mapping[str, Callable[[Iterable[Any]], None]] = {}
         self._sections: list[str] = []
@@ -42,11 +46,11 @@ class Writer:
             folder.claim(paths)
         if any(source.is_video for source in sources):
             folder.claim([report])
-        tables = {PREDICTIONS: ("present", "confidence", *target.columns), **target.further_tables}
+        headers = {PREDICTIONS: ("present", "confidence", *target.columns), **target.further_tables}
         with contextlib.ExitStack() as stack:
             self._add_row = {
                 name: stack.enter_context(folder.table(name, (*FRAME_COLUMNS, *columns)))
-                for name, columns in tables.items()
+                for name, columns in headers.items()
             }
             faults = inputs.work_through(sources, paths, self._write)
         if self._sections:
@@ -57,7 +61,7 @@ class Writer:
         if source.is_video:
             self._write_video(source, path)
         elif self._overlays:
-            images.write(path, (pictures.overlay(*page, self._detector) for page in self._pages(source)))
+            images.write(path, (self._draw(*page, self._detector) for page in self._pages(source)))
         else:
             for _ in self._pages(source):
                 pass
@@ -77,7 +81,7 @@ class Writer:
                 if self._to_label:
                     confidences.append(found.confidence)
                 if add_frame:
-                    add_frame(pictures.overlay(pixels, found, detector), frame.time_s)
+                    add_frame(self._draw(pixels, found, detector), frame.time_s)
         say(f"{source.name}: a {target.name} is present in {trace.present} of {trace.frames} frames.")
         quantity = "length in px" if target.has_length else "confidence"
         self._sections.append(trace.section(source.name.as_posix(), quantity))
@@ -88,7 +92,7 @@ class Writer:
 
     def _detect(self, source: Source, number: int, time_s: float | None, pixels: Rgb) -> Detection:
         found, target = self._detector(pixels), self._detector.target
-        place = [as_text(source.name.as_posix()), number, "" if time_s is None else f"{time_s:.4f}"]
+        place = [tables.inert(source.name.as_posix()), number, "" if time_s is None else f"{time_s:.4f}"]
         self._add_row[PREDICTIONS]([*place, int(found.present), f"{found.confidence:.4f}", *target.cells(found)])
         for table, cells in target.further_rows(found):
             self._add_row[table]([*place, *cells])
@@ -99,12 +103,15 @@ class Writer:
         return found
 
 
-def as_text(name: str) -> str:
-    """A spreadsheet would run `=1+1.jpg` as a formula. `./=1+1.jpg` is text, and still the file's path."""
-    return f"./{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
-
-
 def _overlay_suffix(source: Source) -> str:
     if source.is_video:
         return ".mp4"
     return ".tif" if source.path.suffix.lower() in images.TIFF_SUFFIXES else ".jpg"
+
+
+def suggest_another_model(detector: Detector, frames: Sequence[Rgb]) -> None:
+    """For a detector that found nothing."""
+    if name := detector.target.alternative:
+        other = Detector(saved.read_npz(saved.bundled()[name]), detector.crop, laser_off=detector.laser_off)
+        if any(other(frame).present for frame in frames):
+            say(f"No {detector.target.name} was found, but a laser line is there. Try --model={name}.")

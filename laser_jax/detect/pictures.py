@@ -9,6 +9,8 @@ from laser_jax import polylines
 from laser_jax.detect import scores
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.detection import Detection
+from laser_jax.detect.functions import FunctionDetector
+from laser_jax.detect.heatmaps import HeatMapNet
 from laser_jax.detect.predictor import Detector
 from laser_jax.detect.targets.base import Outcome, Target
 from laser_jax.detect.truth import Truth
@@ -18,7 +20,9 @@ from laser_jax.report import page, plots
 FOUND, TRUTH, IGNORED = (0, 230, 255), (255, 220, 0), (130, 130, 130)  # No laser is cyan or yellow.
 DASH_PX = 9  # A line is drawn in dashes on top of the laser, which shows between them.
 CARD_SIDE, CLOSE_UP_PIXELS, CLOSE_UP_ZOOM = 360, 30, 6
-WORST_SHOWN = 8
+WORST_SHOWN, MAPS_SHOWN = 8, 4
+MAP_LOGITS = (-6, 4)  # Drawn black and pale yellow. A scale of logits shows the faint responses too.
+BACKDROP_DIMMING = 3
 WRONG_PRESENCE_PX = 50  # Among the worst cases, a miss or a false alarm ranks with an error of this size.
 
 
@@ -38,6 +42,33 @@ def overlay(frame: Rgb, detection: Detection, detector: Detector) -> Rgb:
     text = f"{verdict}  (confidence {detection.confidence:.2f})"
     draw.text((8 * unit, 6 * unit), text, FOUND, font_size=15 * unit, stroke_width=unit, stroke_fill="black")
     return np.asarray(picture)
+
+
+def overlay_with_maps(frame: Rgb, detection: Detection, detector: Detector) -> Rgb:
+    return np.hstack([overlay(frame, detection, detector), *heat_maps(frame, detector)])
+
+
+def heat_maps(frame: Rgb, detector: Detector) -> list[Rgb]:
+    """Each map of laser light as a picture of the frame's size, over the dimmed frame."""
+    from matplotlib import colormaps  # Slow to import, and most commands draw no map.
+
+    target, scan = detector.target, detector.scan(frame)
+    maps = scan.maps(target.search_factor(scan.size, scan.search_megapixels), target.logit_count)
+    cell_px = maps.stride * maps.factor
+    first_centre = maps.to_frame(np.zeros(1))[0]
+    rows, columns = (
+        np.round((np.arange(length) - first_centre) / cell_px).astype(int).clip(0, cell_count - 1)
+        for length, cell_count in zip(scan.size[::-1], maps.values.shape[:2], strict=True)
+    )
+    shades = np.interp(np.asarray(maps.values)[..., : target.logit_count], MAP_LOGITS, (0, 1))
+    backdrop = np.asarray(Image.fromarray(frame).convert("L").convert("RGB")) // BACKDROP_DIMMING
+    pictures = []
+    for shade in np.moveaxis(shades, -1, 0):
+        picture = backdrop.copy()
+        searched = detector.crop.cut(picture) if detector.crop else picture
+        np.maximum(searched, colormaps["inferno"](shade, bytes=True)[rows][:, columns, :3], out=searched)
+        pictures.append(picture)
+    return pictures
 
 
 def card(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
@@ -64,7 +95,9 @@ def card(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
     return np.asarray(sheet)
 
 
-def report_sections(detector: Detector, frames: Sequence[Frame], outcomes: Sequence[Outcome]) -> list[str]:
+def report_sections(
+    detector: Detector | FunctionDetector, frames: Sequence[Frame], outcomes: Sequence[Outcome]
+) -> list[str]:
     if not outcomes:
         return []
     target = detector.target
@@ -85,8 +118,36 @@ def report_sections(detector: Detector, frames: Sequence[Frame], outcomes: Seque
     legend = page.paragraph("Yellow is the label, and cyan the prediction.")
     return [
         page.section("Spread of errors", page.plot(histograms, "Errors and confidences")),
+        _precision_and_recall(outcomes),
         page.section("Worst cases", legend, page.gallery(cards)),
+        _maps_section(detector, [frame for frame, _ in ranked[:MAPS_SHOWN]]),
     ]
+
+
+def _precision_and_recall(outcomes: Sequence[Outcome]) -> str:
+    heading, labelled = "Precision and recall", sum(outcome.labelled for outcome in outcomes)
+    if labelled in (0, len(outcomes)):
+        return page.section(heading, page.paragraph("The curve needs frames with a target and frames without."))
+    precision, recall = scores.precision_and_recall(outcomes)
+    average = np.sum(np.diff(recall, prepend=0) * precision)
+    found = [outcome.labelled for outcome in outcomes if outcome.found]
+    chosen = (sum(found) / labelled, sum(found) / len(found)) if found else None
+    curve = plots.trade_off(np.r_[0, recall], np.r_[precision[0], precision], ("recall", "precision"), chosen)
+    about = f"Of a frame's presence, as the threshold moves. The average precision is {average:.4f}."
+    return page.section(heading, page.paragraph(f"{about} The dot is the threshold in use."), page.plot(curve, heading))
+
+
+def _maps_section(detector: Detector | FunctionDetector, frames: Sequence[Frame]) -> str:
+    if not (isinstance(detector, Detector) and isinstance(detector.net, HeatMapNet)):
+        return ""
+    strips = []
+    for frame in frames:
+        pixels = frame.read()
+        strip = Image.fromarray(np.hstack([pixels, *heat_maps(pixels, detector)]))
+        strip.thumbnail((3 * CARD_SIDE, 2 * CARD_SIDE))
+        strips.append((frame.name, np.asarray(strip)))
+    about = "The worst frames, each beside the net's maps of laser light. Black is none, and pale yellow is certain."
+    return page.section("Maps", page.paragraph(about), page.gallery(strips))
 
 
 def _badness(target: Target, outcome: Outcome) -> float:

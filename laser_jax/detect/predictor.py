@@ -54,7 +54,7 @@ class Detector:
         if not 0 <= card.threshold <= 1:
             raise UserError(f"The threshold is a probability from 0 to 1, not {card.threshold}.")
         self.card, self.crop, self.threshold = card, card.crop, card.threshold
-        self.target = targets.named(card.target)
+        self.target = targets.named(card.target, card.target_settings)
         self.saved = Saved(saved.card.with_settings(**card.as_card().settings), saved.variables)
         self.net = build_net(card)
         self._variables = jax.device_put(saved.variables)

@@ -6,6 +6,7 @@ import numpy as np
 
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.detection import Detection
+from laser_jax.detect.functions import FunctionDetector
 from laser_jax.detect.predictor import Detector
 from laser_jax.detect.targets.base import Outcome, Target, rates
 from laser_jax.detect.truth import Truth
@@ -14,7 +15,7 @@ from laser_jax.training import devices
 from laser_jax.training.task import Scores
 
 
-def run(detector: Detector, frames: Sequence[Frame]) -> list[Outcome]:
+def run(detector: Detector | FunctionDetector, frames: Sequence[Frame]) -> list[Outcome]:
     """Hosts share the frames, and can pass each other only numbers."""
 
     def as_numbers(frame: Frame) -> list[float]:
@@ -29,7 +30,7 @@ def run(detector: Detector, frames: Sequence[Frame]) -> list[Outcome]:
     return [Outcome(bool(labelled), bool(found), confidence, rest) for labelled, found, confidence, *rest in rows]
 
 
-def visible_truth(detector: Detector, frame: Frame) -> Truth:
+def visible_truth(detector: Detector | FunctionDetector, frame: Frame) -> Truth:
     """The part of the label that lies in the detector's crop."""
     return frame.truth.inside(detector.crop) if detector.crop else frame.truth
 
@@ -59,3 +60,19 @@ def summarise(target: Target, outcomes: Sequence[Outcome]) -> Scores:
     if not without:
         scores["note"] = "No scored frame is without a target, so presence is untested."
     return scores
+
+
+def row(target: Target, name: str, outcome: Outcome) -> Scores:
+    """One frame's line in `scores.csv`: what was found, and the target's scores for this frame alone."""
+    found = {"labelled": int(outcome.labelled), "present": int(outcome.found), "confidence": outcome.confidence}
+    own = {key.removeprefix("median_"): value for key, value in target.scores([outcome]).items() if key != "counts"}
+    return {"name": name, **found, **own}
+
+
+def precision_and_recall(outcomes: Sequence[Outcome]) -> tuple[np.ndarray, np.ndarray]:
+    """Of presence, with the threshold just below each distinct confidence, from the highest down."""
+    confidences = np.array([outcome.confidence for outcome in outcomes])
+    order = np.argsort(-confidences)
+    hits = np.cumsum(np.array([outcome.labelled for outcome in outcomes])[order])
+    last_of_ties = np.flatnonzero(np.diff(confidences[order], append=-np.inf))
+    return hits[last_of_ties] / (last_of_ties + 1), hits[last_of_ties] / hits[-1]

@@ -1,28 +1,35 @@
-"""Detection as a task for the trainer."""
+"""Detection as a task: its training, and its answer to each of the other verbs."""
 
 import dataclasses
 import functools
-from pathlib import Path
-from typing import Any
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from laser_jax import defaults
-from laser_jax.detect import pictures, scanning, scores, targets
+from laser_jax.detect import exporting, nets, original, outputs, pictures, pytorch, scanning, scores
 from laser_jax.detect.card import DetectorCard
-from laser_jax.detect.data import augment, copies, frames, mixing, windows
+from laser_jax.detect.data import augment, check, copies, frames, windows
+from laser_jax.detect.data.configured import background_frames, read_data, target_of, training_frames
 from laser_jax.detect.data.formats.label import LabelOptions
-from laser_jax.detect.data.frames import Frame, FrameSet
+from laser_jax.detect.data.frames import Frame
+from laser_jax.detect.functions import FunctionDetector
 from laser_jax.detect.geometry import Crop
 from laser_jax.detect.heatmaps import HeatMapNet
 from laser_jax.detect.original import RegressionDetector
 from laser_jax.detect.predictor import Detector, build_net
 from laser_jax.media.images import Rgb
+from laser_jax.media.inputs import Source
+from laser_jax.media.outputs import Folder
 from laser_jax.messages import UserError, choose, say
 from laser_jax.models import modules, saved
+from laser_jax.models.exportable import Exportable
 from laser_jax.models.modules import Variables
+from laser_jax.report.sheets import Findings
 from laser_jax.tasks import Task
 from laser_jax.training import devices
 from laser_jax.training.evaluating import Scoring
@@ -31,8 +38,6 @@ from laser_jax.training.sampling import spread
 from laser_jax.training.task import Batch, Evaluation, LossTerms, Sampler
 
 CALIBRATION_FRAMES = 300
-MAX_RENDERED = 20_000
-BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`, at least.
 # The original detector reads whole frames just as they are, so it has no use for these.
 HEAT_MAP_KEYS = (
     "augment.flips",
@@ -43,35 +48,14 @@ HEAT_MAP_KEYS = (
 )
 
 
-def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameSet:
-    """With backgrounds and no labels, there is nothing to validate on unless `data.eval_path` gives it."""
-    data, reading = config.data, LabelOptions(config.target, config.data.encoding)
-    built_in = reading.target.built_in_data
-    if data.path or not data.backgrounds:
-        return frames.for_training(data.path or built_in, data.eval_path, reading, earlier)
-    if not data.eval_path:
-        return FrameSet([], [], {}, [])
-    other = frames.read(data.eval_path, reading, ("val",))
-    return FrameSet([], other.val or other.train, other.left_out, other.faults)
-
-
-def training_frames(config: ConfigDict, real: list[Frame]) -> tuple[list[Frame], list[Frame]]:
-    """The cropped real frames, backgrounds included, and the frames rendered on those that have no target."""
-    backgrounds = _backgrounds(config)
-    cropped = [frame.cropped(Crop.parse(config.data.crop)) for frame in real + backgrounds]
-    wanted = round(config.data.rendered * len(real)) if config.data.path else 0  # The built-in frames are rendered.
-    count = min(MAX_RENDERED, max(wanted, BACKGROUND_USES * len(backgrounds)))
-    if count and all(frame.truth.present for frame in cropped):
-        say("Nothing is rendered, as no frame is without a target. data.backgrounds can supply some.")
-        count = 0
-    return cropped, mixing.rendered(cropped, count, targets.named(config.target), config.seed) if count else []
-
-
 class DetectionTask(Task):
     predicts_on = "FRAMES_OR_VIDEO"
+    file_readers: ClassVar = {".safetensors": pytorch.read} | dict.fromkeys(
+        pytorch.PICKLE_SUFFIXES, pytorch.refuse_pickle
+    )
 
     def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
-        self._config, self._target = config, targets.named(config.target)
+        self._config, self._target = config, target_of(config)
         crop = Crop.parse(config.data.crop)
         card = DetectorCard(
             target=config.target,
@@ -83,13 +67,14 @@ class DetectionTask(Task):
             mark_grey=config.mark_grey,
             tiled=config.tiled,
             search_megapixels=config.search_megapixels,
+            target_settings=config.target_settings.to_dict(),
         )
         self._net = build_net(card, devices.compute_dtype(config.dtype))
         self._check_settings()
 
         data = read_data(config, earlier).usable()
         if crop:
-            sizes = {(frame.width, frame.height) for frame in data.train + data.val + _backgrounds(config)}
+            sizes = {(frame.width, frame.height) for frame in data.train + data.val + background_frames(config)}
             card = dataclasses.replace(card, frame_sizes=tuple(sorted(sizes)))
         self.card, self._card = card.as_card(config.task), card
         self._val = data.val
@@ -147,8 +132,67 @@ class DetectionTask(Task):
         return evaluate(Detector(saved.Saved(self.card, variables)), self._val).noting(self.membership.caveats())
 
     @classmethod
-    def load(cls, saved: saved.Saved) -> Detector:
-        return Detector(saved)
+    def bundled_model(cls, config: ConfigDict) -> str:
+        return config.target
+
+    @classmethod
+    def model_fields(cls, config: ConfigDict) -> set[str]:
+        if config.method == "regression":
+            return modules.fields(modules.find(original.MODELS, config.model.name)) | {"size"}
+        return modules.fields(modules.find(nets.MODELS, config.model.name))
+
+    @classmethod
+    def load(
+        cls,
+        saved: saved.Saved,
+        crop: Sequence[int | str] | None = None,
+        threshold: float | None = None,
+        laser_off: str | os.PathLike[str] | np.ndarray | None = None,
+        ensemble: bool = False,
+    ) -> Detector:
+        if ensemble:
+            raise UserError(
+                "An ensemble is for restorers. A detector may tell its target from other lines by their direction, "
+                "which flips and turns would change."
+            )
+        return Detector(saved, crop, threshold, laser_off)
+
+    @classmethod
+    def scoring(cls, model: Detector, encoding: str) -> Scoring[Frame]:
+        return _scoring(model, LabelOptions(model.card.target, encoding))
+
+    @classmethod
+    def scoring_of(cls, function: Callable[[Rgb], Any], config: ConfigDict) -> Scoring[Frame]:
+        detector = FunctionDetector(function, target_of(config), Crop.parse(config.data.crop))
+        return _scoring(detector, LabelOptions(config.target, config.data.encoding))
+
+    @classmethod
+    def check(cls, config: ConfigDict) -> Findings:
+        return check.examine(config)
+
+    @classmethod
+    def predict(
+        cls,
+        model: Detector,
+        sources: Sequence[Source],
+        folder: Folder,
+        overlays: bool = True,
+        maps: bool = False,
+        to_label: int = 0,
+    ) -> list[str]:
+        if to_label and not any(source.is_video for source in sources):
+            raise UserError("--to_label needs a detector and a video.")
+        if maps and not (overlays and isinstance(model.net, HeatMapNet)):
+            raise UserError("--maps draws a heat-map detector's maps beside its overlays, and needs both.")
+        writer = outputs.Writer(model, folder, overlays, to_label, maps)
+        faults = writer.write_all(sources)
+        if not writer.found_any:
+            outputs.suggest_another_model(model, writer.sample)
+        return faults
+
+    @classmethod
+    def exportable(cls, model: Detector, shape: tuple[int, int, int]) -> Exportable:
+        return exporting.exportable(model, shape)
 
     def _check_settings(self) -> None:
         config = self._config
@@ -198,14 +242,13 @@ class DetectionTask(Task):
         )
 
 
-def scoring(detector: Detector, encoding: str) -> Scoring[Frame]:
-    options = LabelOptions(detector.target.name, encoding)
-
+def _scoring(detector: Detector | FunctionDetector, options: LabelOptions) -> Scoring[Frame]:
     def read_splits(path: str, wanted: tuple[str, ...]) -> dict[str, list[Frame]]:
         data = frames.read(path, options, wanted).usable()
         return {"train": data.train, "val": data.val, "test": data.test}
 
     def read_run(config: ConfigDict, earlier: EarlierSplit) -> tuple[list[Frame], list[Frame]]:
+        config.target = options.target_name  # The card's may have been trusted, and that in config.json has not.
         data = read_data(config, earlier).usable()
         return data.train, data.val
 
@@ -213,11 +256,12 @@ def scoring(detector: Detector, encoding: str) -> Scoring[Frame]:
     return Scoring(read_splits, read_run, copies.near_copies, score, options.target.built_in_data)
 
 
-def evaluate(detector: Detector, labelled: list[Frame]) -> Evaluation:
+def evaluate(detector: Detector | FunctionDetector, labelled: list[Frame]) -> Evaluation:
     outcomes = scores.run(detector, labelled)
-    summary = scores.summarise(detector.target, outcomes)
-    return Evaluation(summary, lambda: pictures.report_sections(detector, labelled, outcomes))
-
-
-def _backgrounds(config: ConfigDict) -> list[Frame]:
-    return mixing.read_backgrounds(Path(config.data.backgrounds)) if config.data.backgrounds else []
+    target = detector.target
+    return Evaluation(
+        scores.summarise(target, outcomes),
+        illustrate=lambda: pictures.report_sections(detector, labelled, outcomes),
+        rows=[scores.row(target, frame.name, outcome) for frame, outcome in zip(labelled, outcomes, strict=True)],
+        rescore=lambda indices: scores.summarise(target, [outcomes[index] for index in indices]),
+    )

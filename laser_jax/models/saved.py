@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import flax.errors
 import jax
@@ -35,15 +35,25 @@ def bundled() -> dict[str, Path]:
 
 
 def write_npz(saved: Saved, path: Path) -> None:
-    arrays = traverse_util.flatten_dict(jax.device_get(saved.variables), sep="/")
-    description = json.dumps({"format_version": FORMAT_VERSION, "card": saved.card.as_json()})
     with files.atomic_write(path) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, description=description, **arrays)
+        dump(saved, file)
 
 
 def read_npz(path: Path) -> Saved:
+    with path.open("rb") as file:
+        return parse(file, str(path))[0]
+
+
+def dump(saved: Saved, file: BinaryIO, **notes: Any) -> None:
+    """`notes` join the description, which `parse` gives back."""
+    arrays = traverse_util.flatten_dict(jax.device_get(saved.variables), sep="/")
+    description = json.dumps({"format_version": FORMAT_VERSION, "card": saved.card.as_json(), **notes})
+    np.savez_compressed(file, description=description, **arrays)
+
+
+def parse(file: BinaryIO, path: str) -> tuple[Saved, dict[str, Any]]:
     try:
-        with np.load(path, allow_pickle=False) as archive:
+        with np.load(file, allow_pickle=False) as archive:
             if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_MODEL_BYTES:
                 raise UserError(f"{path} claims more than the limit of {MAX_MODEL_BYTES >> 30} GB of weights.")
             arrays = dict(archive)
@@ -59,14 +69,14 @@ def read_npz(path: Path) -> Saved:
         zlib.error,
     ) as error:
         raise UserError(f"{path} is damaged, or was not written by `laser-jax export` ({error}).") from None
-    checked_format(description, str(path))
+    checked_format(description, path)
     with described_by(path):
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise UserError(f"{path} holds weights that are NaN or infinite. Export it again.")
         variables = traverse_util.unflatten_dict(arrays, sep="/")
         if not variables["params"]:
             raise ValueError("it holds no weights")
-        return Saved(Card.from_json(description["card"]), variables)
+        return Saved(Card.from_json(description["card"]), variables), description
 
 
 def checked_format(description: Any, name: str) -> dict[str, Any]:

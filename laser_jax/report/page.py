@@ -18,20 +18,44 @@ h2 { font-size: 1.15rem; margin-top: 2rem; border-bottom: 1px solid #d8dde5 }
 table { border-collapse: collapse; margin: .8rem 0; font-variant-numeric: tabular-nums }
 td { padding: .1rem .9rem; text-align: right } td:first-child { text-align: left }
 tr:nth-child(odd) { background: #f3f5f8 }
-img { max-width: 100% }
+img { max-width: 100%; display: block }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1rem } dt { color: #505b6b }
+dd { margin: 0; overflow-wrap: anywhere }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 500px), 1fr)); gap: 1rem }
 figure { margin: 0 } figcaption { font-size: .85rem; color: #505b6b; overflow-wrap: anywhere }
 """
-CURVES = ("val/median_error_px", "val/hit_rate_3px", "val/patch_psnr", "val/psnr", "val/ssim")
+Log = Sequence[Mapping[str, Any]]  # The lines of a run's metrics.jsonl.
 
 
-def render(title: str, scores: Mapping[str, Any], sections: Sequence[str]) -> str:
-    notes = "".join(paragraph(note) for note in tables.notes(scores))
-    top = section("Scores", table(tables.summary(scores)), table(tables.by_image(scores)), notes) if scores else ""
+def render(
+    title: str, scores: Mapping[str, Any], sections: Sequence[str], facts: Mapping[str, str] | None = None
+) -> str:
+    """`facts` say what was run, and on what."""
+    about = "".join(f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in (facts or {}).items())
+    body = "".join([f"<dl>{about}</dl>\n" if about else "", scores_section(scores), *sections])
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
-        f"<title>{escape(title)}</title><style>{STYLE}</style>\n<h1>{escape(title)}</h1>\n{top}{''.join(sections)}</html>\n"
+        f"<title>{escape(title)}</title><style>{STYLE}</style>\n<h1>{escape(title)}</h1>\n{body}</html>\n"
     )
+
+
+def scores_section(scores: Mapping[str, Any]) -> str:
+    if not scores:
+        return ""
+    notes = tables.notes(scores)
+    if scores.get("intervals"):
+        notes.append(tables.ABOUT_INTERVALS)
+    return section("Scores", table(tables.summary(scores)), *map(paragraph, notes), table(tables.by_image(scores)))
+
+
+def config(settings: Mapping[str, Any], heading: str = "Config") -> str:
+    rows = [[key, str(value)] for key, value in sorted(settings.items())]
+    return section(heading, f"<details><summary>All {len(rows)} keys</summary>{table(rows)}</details>")
+
+
+def part(heading: str) -> str:
+    """A heading over several sections."""
+    return f"<h1>{escape(heading)}</h1>\n"
 
 
 def section(heading: str, *parts: str) -> str:
@@ -62,15 +86,32 @@ def gallery(pictures: Sequence[tuple[str, Rgb]], lossless: bool = False) -> str:
     return f'<div class="gallery">{"".join(figures)}</div>'
 
 
-def curves(metrics: Sequence[Mapping[str, Any]]) -> str:
-    """The loss beside the validation scores, and under them the loss's terms if it has several."""
-    terms = sorted({name for row in metrics for name in row if name.startswith("loss/")})
+def curves(log: Log) -> str:
+    return overlaid_curves({"": [log]})
+
+
+def overlaid_curves(experiments: Mapping[str, Sequence[Log]]) -> str:
+    """The loss, its terms and the validation scores, of each experiment's runs. What never varies is left out."""
+    logs = [log for runs in experiments.values() for log in runs]
+    names = list(dict.fromkeys(name for log in logs for row in log for name in row))
+    groups = {
+        "The loss and its terms by step": [name for name in names if name.partition("/")[0] == "loss"],
+        "The validation scores by step": [name for name in names if name.startswith("val/")],
+    }
     figures = []
-    for names, about in ((("loss", *CURVES), "The loss and the validation scores"), (terms, "The loss's terms")):
-        series = {name: [(row["step"], row[name]) for row in metrics if name in row] for name in names}
-        if logged := {name: points for name, points in series.items() if points}:
-            figures.append(plot(plots.curves(logged), f"{about} by step"))
+    for about, members in groups.items():
+        panels = {
+            name: {label: [_points(log, name) for log in runs] for label, runs in experiments.items()}
+            for name in members
+            if any(len({value for _, value in _points(log, name)}) > 1 for log in logs)
+        }
+        if panels:
+            figures.append(plot(plots.curves(panels), about))
     return section("Training", *figures) if figures else ""
+
+
+def _points(log: Log, name: str) -> list[tuple[float, float]]:
+    return [(row["step"], row[name]) for row in log if name in row]
 
 
 def _embedded(content: bytes, kind: str, about: str) -> str:

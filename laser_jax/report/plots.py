@@ -1,23 +1,48 @@
 """The report's plots, as SVG."""
 
 import io
+import itertools
+import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 BLUE, ORANGE = "#2563b0", "#d9730d"
-MOST_POINTS = 2000
+COLOURS = (BLUE, ORANGE, "#2e8b57", "#c0392b", "#7d54b5", "#8c564b", "#d55fb0", "#17a5b8", "#9a9a1f", "#555555")
+MOST_POINTS, MOST_MARKERS = 2000, 20
+PANELS_IN_A_ROW = 3
+LONGEST_LABEL = 130
+
+Curve = Sequence[tuple[float, float]]  # Steps with their values.
 
 
-def curves(series: Mapping[str, Sequence[tuple[float, float]]]) -> bytes:
-    figure, panels = _figure(len(series))
-    for panel, (name, points) in zip(panels, series.items(), strict=True):
-        steps, values = np.array(points[:: -(-len(points) // MOST_POINTS)]).T
-        panel.plot(steps, values, color=BLUE, marker="o" if len(steps) < 20 else "")
-        panel.set(xlabel="step", title=name)
-        if name.startswith("loss") and values.min() > 0:
+def curves(panels_of: Mapping[str, Mapping[str, Sequence[Curve]]]) -> bytes:
+    """A panel for each quantity, and a colour for each experiment. Of several runs, the mean is drawn boldly."""
+    labels = [label for label in next(iter(panels_of.values())) if label]
+    figure, panels = _figure(len(panels_of), legend_lines=len(labels))
+    for panel, (name, experiments) in zip(panels, panels_of.items(), strict=True):
+        for colour, runs in zip(itertools.cycle(COLOURS), experiments.values()):
+            _draw_runs(panel, [run for run in runs if run], colour)
+        panel.set(xlabel="step", title=_plain(name))
+        values = [value for runs in experiments.values() for run in runs for _, value in run]
+        if name.startswith("loss") and min(values) > 0:
             panel.set_yscale("log")
+    if labels:
+        handles = [panels[0].plot([], [], color=colour)[0] for colour, _ in zip(itertools.cycle(COLOURS), labels)]
+        texts = [_plain(textwrap.shorten(label, LONGEST_LABEL, placeholder=" …")) for label in labels]
+        figure.legend(handles, texts, loc="outside lower left", frameon=False)
+    return _svg(figure)
+
+
+def trade_off(x: np.ndarray, y: np.ndarray, names: tuple[str, str], chosen: tuple[float, float] | None) -> bytes:
+    """Two shares against each other as a threshold moves, with a dot where it stands."""
+    figure, (panel,) = _figure(1)
+    panel.step(x, y, where="pre", color=BLUE)
+    if chosen:
+        panel.plot(*chosen, "o", color=ORANGE)
+    panel.set(xlabel=names[0], ylabel=names[1], xlim=(0, 1.03), ylim=(0, 1.03))
     return _svg(figure)
 
 
@@ -51,12 +76,36 @@ def band(times: np.ndarray, low: np.ndarray, high: np.ndarray, quantity: str) ->
     return _svg(figure)
 
 
-def _figure(count: int, width: float = 3.8) -> tuple[Any, Any]:
+def _draw_runs(panel: Any, runs: Sequence[Curve], colour: str) -> None:
+    """The mean covers the steps that all the runs logged. A lone point is no curve, and is not drawn."""
+    by_step = [dict(run) for run in runs if len(run) > 1]
+    if not by_step:
+        return
+    if len(by_step) > 1:
+        for run in by_step:
+            panel.plot(*_thinned(list(run.items())), color=colour, alpha=0.3, linewidth=0.8)
+    shared = [step for step in by_step[0] if all(step in run for run in by_step)]
+    if len(shared) > 1:
+        steps, means = _thinned([(step, float(np.mean([run[step] for run in by_step]))) for step in shared])
+        panel.plot(steps, means, color=colour, marker="o" if len(steps) < MOST_MARKERS else "", markersize=4)
+
+
+def _thinned(curve: Curve) -> np.ndarray:
+    return np.array(curve[:: math.ceil(len(curve) / MOST_POINTS)]).T
+
+
+def _plain(text: str) -> str:
+    """Matplotlib would read what lies between dollar signs as a formula."""
+    return text.replace("$", r"\$")
+
+
+def _figure(count: int, width: float = 3.8, legend_lines: int = 0) -> tuple[Any, Any]:
     from matplotlib.figure import Figure  # Slow to import, and most commands draw nothing.
 
-    figure = Figure(figsize=(width * count, 3))
-    panels = figure.subplots(1, count, squeeze=False)[0]
-    figure.subplots_adjust(left=0.9 / (width * count), right=0.98, bottom=0.17, top=0.89, wspace=0.3)
+    rows, columns = math.ceil(count / PANELS_IN_A_ROW), min(count, PANELS_IN_A_ROW)
+    figure_width = width * (PANELS_IN_A_ROW if legend_lines else columns)
+    figure = Figure(figsize=(figure_width, 3 * rows + 0.25 * legend_lines), layout="constrained")
+    panels = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.25)

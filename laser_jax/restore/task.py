@@ -17,12 +17,14 @@ from laser_jax.media.outputs import Folder
 from laser_jax.messages import UserError, choose, say, some
 from laser_jax.models import imports, modules, saved
 from laser_jax.models.card import Card
+from laser_jax.models.exportable import Exportable
 from laser_jax.models.modules import Variables
 from laser_jax.report.sheets import Findings
 from laser_jax.restore import filters, hdf5, models, outputs, pairs, patches, pictures, scores, sources
 from laser_jax.restore.chains import Chain, Images
 from laser_jax.restore.predictor import Restorer, build_net
 from laser_jax.restore.sources import Item, Picture
+from laser_jax.synthetic import lasers
 from laser_jax.tasks import Task
 from laser_jax.training import devices, splits
 from laser_jax.training.evaluating import Scoring
@@ -148,6 +150,13 @@ class RestorationTask(Task):
     @classmethod
     def predict(cls, model: Restorer, sources: Sequence[Source], folder: Folder) -> list[str]:
         return outputs.write_all(model, sources, folder)
+
+    @classmethod
+    def exportable(cls, model: Restorer, shape: tuple[int, int, int]) -> Exportable:
+        if model.preparation.dtype != "uint8":
+            raise UserError(f"An export takes 8-bit frames, and this model was trained on {model.preparation.dtype}.")
+        frame = lasers.example("beam", shape)
+        return Exportable(model.traceable, frame, {"image": model(frame)}, tolerances={"image": 1})
 
     def _split(self, windows: Array | np.ndarray) -> tuple[Images, Images]:
         both = jnp.asarray(windows, jnp.float32) / self._unit

@@ -4,6 +4,7 @@ Runs on those sets can resume only while they stay the same. `realistic` renders
 """
 
 import dataclasses
+import itertools
 
 import numpy as np
 from jaxtyping import Float
@@ -126,3 +127,14 @@ def _add_clutter(scene: Scene, rng: Rng) -> None:
 
 
 FRAMES = {"beam": beam_frame, "spot": spot_frame}
+SMALLEST_EXAMPLE_PX = 64  # A smaller frame is cut from one of this size.
+
+
+def example(target: str, shape: tuple[int, int, int]) -> np.ndarray:
+    """The same frame each time, of this height, width and channels. It holds the target, or else a beam."""
+    height, width, channels = shape
+    render = FRAMES.get(target, beam_frame)
+    size = max(SMALLEST_EXAMPLE_PX, width), max(SMALLEST_EXAMPLE_PX, height)
+    drawn = (render(np.random.default_rng(seed), size) for seed in itertools.count())
+    pixels = next(pixels for pixels, points in drawn if points is not None)
+    return np.ascontiguousarray(pixels[:height, :width, :channels])

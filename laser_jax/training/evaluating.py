@@ -6,6 +6,7 @@ from typing import Generic
 
 from ml_collections import ConfigDict
 
+from laser_jax import defaults
 from laser_jax.messages import UserError, choose
 from laser_jax.training import splits
 from laser_jax.training.membership import EarlierSplit, FindCopies, T
@@ -23,20 +24,25 @@ class Scoring(Generic[T]):
     score: Callable[[list[T]], Evaluation]
     built_in_data: str
 
+    def read(self, path: str, split: str) -> list[T]:
+        return [item for members in self.read_splits(path, splits.WANTED[split]).values() for item in members]
 
-def evaluate(scoring: Scoring[T], run: RunFolder, path: str | None, split: str) -> Evaluation:
+
+def evaluate(scoring: Scoring[T], run: RunFolder | None, path: str | None, split: str) -> Evaluation:
     """Score a split of the data at `path`, or else of the run's own data. The model need not be a run."""
     wanted = choose(splits.WANTED, split, "The split")
-    earlier = EarlierSplit(run) if run.exists() else None
+    earlier = EarlierSplit(run) if run and run.exists() else None
     if path is not None:
-        items = [item for members in scoring.read_splits(path, wanted).values() for item in members]
+        items = scoring.read(path, split)
         return scoring.score(items).noting(earlier.overlap(items) if earlier else {})
+    if run is None:
+        raise UserError("Give the labelled data to score on. Only a run's folder knows its own.")
     if earlier is None:
         raise UserError(f"{run.name} has no validation set of its own. Give labelled data with --input.")
 
     config = run.config()
     own_path = config.data.path or scoring.built_in_data
-    uses_own_path = config.data.path or not config.data.get("backgrounds")
+    uses_own_path = config.data.path or not defaults.training_sources(config)
     if split == "test":
         found = scoring.read_splits(own_path, wanted) if uses_own_path else {}
         if not (items := found.get("test") or found.get("val", [])):

@@ -14,12 +14,13 @@ from ml_collections import ConfigDict
 from laser_jax.messages import UserError, say
 from laser_jax.models import saved
 from laser_jax.models.modules import Variables
-from laser_jax.training import checkpoints, devices, feed, metrics, optimizers, stopping, transfer
+from laser_jax.training import checkpoints, devices, feed, freezing, metrics, optimizers, stopping, transfer
 from laser_jax.training.checkpoints import Checkpoints
 from laser_jax.training.progress import Progress, crossed
-from laser_jax.training.runs import Origin, RunFolder
+from laser_jax.training.runs import BEST_MODEL, Origin, RunFolder
 from laser_jax.training.step import State, compile_steps, initial_state
 from laser_jax.training.task import Evaluation, Trainable
+from laser_jax.training.validation import Validation
 
 CALLS_BETWEEN_POLLS = 10  # How often several hosts ask each other whether one was told to stop.
 PROFILED_CALLS = range(10, 20)
@@ -39,8 +40,9 @@ def train(
     """
     optimizer = optimizers.build(config.optimizer, config.num_steps)
     step, state = _start(task, config, run, origin, optimizer, start)
+    validation = Validation(task, config, run, devices.local_copy(state.variables))
     if step == config.num_steps:
-        return task.evaluate(devices.local_copy(state.variables))
+        return validation.final(devices.local_copy(state.variables))
 
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(stopping.deferred_signals())
@@ -62,10 +64,11 @@ def train(
                 if last:
                     progress.catch_up()
                     finished = task.finish(devices.local_copy(state.variables))
+                    validation.at_last_step(step, finished)
                     state = state._replace(variables=devices.replicate(finished))
                 elif crossed(before, step, config.eval_every):
                     progress.catch_up()
-                    progress.validated(task.validate(devices.local_copy(state.variables)))
+                    progress.validated(validation.during_training(step, devices.local_copy(state.variables)))
                 due = crossed(before, step, config.checkpoint_every)
                 if last or stop or (due and devices.any_host(time.monotonic() - saved_at >= config.checkpoint_gap_s)):
                     progress.catch_up()
@@ -80,7 +83,7 @@ def train(
                 f"Training diverged at step {error}: the loss or a weight is NaN or infinite. Checkpoints from before "
                 f"that are kept in {run.name}. Try a lower optimizer.learning_rate, in a new --workdir."
             ) from None
-        evaluation = task.evaluate(devices.local_copy(state.variables))
+        evaluation = validation.final(devices.local_copy(state.variables))
         progress.validated(evaluation.scores)
     return evaluation
 
@@ -90,12 +93,12 @@ def _start(
     config: ConfigDict,
     run: RunFolder,
     origin: Origin,
-    optimizer: optax.GradientTransformation,
+    optimizer: optax.GradientTransformationExtraArgs,
     start: Variables | None,
 ) -> tuple[int, State]:
     """The step and state to go on from. A folder with no checkpoint has nothing to lose, and starts afresh."""
     step, state = 0, None
-    first_state = functools.partial(initial_state, task, optimizer, config.seed, config.ema, start)
+    first_state = functools.partial(initial_state, task, optimizer, config.seed, config.ema)
     if checkpoints.steps(run.checkpoints):
         run.check_same_run(config.to_dict(), task.data_identity, origin)
         template = jax.eval_shape(first_state)
@@ -107,17 +110,29 @@ def _start(
     if devices.is_lead():
         if step < config.num_steps:
             run.forget_results()
+        if step == 0:
+            (run.path / BEST_MODEL).unlink(missing_ok=True)
         run.record(config.to_dict(), task.card, task.data_identity, origin, resumed=step > 0)
         task.membership.write(run)
     if state is None:
-        state = jax.jit(first_state, out_shardings=devices.replicated())()
+        state = jax.jit(first_state, out_shardings=devices.replicated())(start)
         optimizers.refuse_idle_multipliers(config.optimizer, layers=state.variables["params"].keys())
-        if start is not None:
-            say(transfer.describe(start, state.variables))
+        _announce_weights(state.variables, start, config.optimizer.freeze)
     if devices.is_lead() and step < config.num_steps:
         size = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
         say(f"Training {size:,} parameters on {devices.describe()}, in {run.name}")
     return step, state
+
+
+def _announce_weights(variables: Variables, start: Variables | None, freeze: str) -> None:
+    """Every host makes the checks that these descriptions hold, so that all refuse together."""
+    lines = []
+    if start is not None:
+        lines.append(transfer.describe(start, variables))
+    if freeze:
+        lines.append(freezing.describe(variables["params"], freeze))
+    if lines and devices.is_lead():
+        say("\n".join(lines))
 
 
 def _announce_resumption(run: RunFolder, step: int, num_steps: int) -> None:
@@ -142,7 +157,7 @@ def _calls(
     task: Trainable,
     config: ConfigDict,
     run: RunFolder,
-    optimizer: optax.GradientTransformation,
+    optimizer: optax.GradientTransformationExtraArgs,
     state: State,
     step: int,
     progress: Progress,

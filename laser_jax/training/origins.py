@@ -1,12 +1,14 @@
-"""Digests of what a config only names: the weights that a run starts from, and the source of a user's model."""
+"""Digests of what a config only names: the weights that a run starts from, and the source of a user's code."""
 
 import ast
 import hashlib
 import importlib.util
 import inspect
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 from flax import traverse_util
@@ -15,6 +17,8 @@ from laser_jax.media import files
 from laser_jax.models import imports
 from laser_jax.models.modules import Variables
 
+UNTRACKED = ("__main__", "laser_jax", "optax", "flax")  # An upgrade of a library must not stop a run.
+
 
 def weights_digest(variables: Variables) -> str:
     """The same for a run and for its export."""
@@ -22,17 +26,31 @@ def weights_digest(variables: Variables) -> str:
     return files.combined_digest((name, hashlib.sha256(np.asarray(a).tobytes()).hexdigest()) for name, a in arrays)
 
 
-def source_digest(model_name: str) -> str | None:
-    """Covers the model's module and the user's own modules that it imports, but not comments or layout.
+def model_code(config: Mapping[str, Any]) -> list[str]:
+    """The import paths in a config that its saved model needs too."""
+    return list(filter(imports.is_import_path, [config["task"], config.get("target"), config["model"]["name"]]))
 
-    A built-in model has none. Nor has one in a notebook or in the training script, where settings change beside it.
+
+def recipe_code(config: Mapping[str, Any]) -> list[str]:
+    """Those that only training needs."""
+    return list(filter(imports.is_import_path, [config.get("loss"), config["optimizer"]["name"]]))
+
+
+def source_digest(*paths: str) -> str | None:
+    """Covers the modules of these import paths and the user's own that they import, but not comments or layout.
+
+    Code in a notebook or in the training script has none, as settings change beside it.
     """
-    if not imports.is_import_path(model_name):
-        return None
-    imports.resolve(model_name, "model.name")
-    first = sys.modules[model_name.partition(":")[0]]
-    if first.__name__ == "__main__":
-        return None
+    sources: dict[str, str] = {}
+    for path in paths:
+        module_name = path.partition(":")[0]
+        if module_name.partition(".")[0] not in UNTRACKED:
+            imports.resolve(path, "The code to run")
+            sources |= _project_sources(sys.modules[module_name])
+    return files.combined_digest(sorted(sources.values())) if sources else None
+
+
+def _project_sources(first: ModuleType) -> dict[str, str]:
     sources: dict[str, str] = {}
     waiting = [first]
     while waiting:
@@ -41,7 +59,7 @@ def source_digest(model_name: str) -> str | None:
             tree = ast.parse(Path(module.__file__ or "").read_bytes())
             sources[module.__name__] = ast.unparse(tree)
             waiting += _imported_modules(tree, module)
-    return files.combined_digest(sorted(sources.values()))
+    return sources
 
 
 def _source_file(module: ModuleType) -> Path | None:

@@ -10,7 +10,7 @@ import optax
 from tqdm.auto import tqdm
 
 from laser_jax.messages import say
-from laser_jax.training import devices
+from laser_jax.training import devices, task
 from laser_jax.training.metrics import MetricsLog
 from laser_jax.training.step import LossHistory
 from laser_jax.training.task import Scores
@@ -69,7 +69,7 @@ class Progress:
             self._write_line(float(rate))
 
     def validated(self, scores: Scores) -> None:
-        numbers = {name: value for name, value in scores.items() if isinstance(value, float)}
+        numbers = task.numbers(scores)
         if self._log and numbers:
             self._log.write(self._step, {f"val/{name}": value for name, value in numbers.items()})
             if self._step < self._num_steps:

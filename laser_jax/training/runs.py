@@ -5,8 +5,9 @@ import copy
 import dataclasses
 import json
 import os
+import shlex
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -20,9 +21,11 @@ from laser_jax.media import files
 from laser_jax.messages import UserError
 from laser_jax.models.card import Card
 from laser_jax.models.saved import FORMAT_VERSION, checked_format
-from laser_jax.training import storage
+from laser_jax.training import origins, storage
 
-WRITTEN_FILES = ("config.json", "metrics.jsonl", "scores.json", "report.html", "split.json")  # Besides run.json.
+BEST_MODEL = "best.npz"
+# Besides run.json.
+WRITTEN_FILES = ("config.json", "metrics.jsonl", "scores.json", "report.html", "split.json", BEST_MODEL)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Origin:
     """Digests of what a config only names. None stands for one that does not apply or is not known."""
 
     init: str | None = None
-    model_source: str | None = None
+    model_source: str | None = None  # Of the user's own task, target and net.
+    recipe_source: str | None = None  # Of the user's own loss and optimiser.
 
 
 class RunFolder:
@@ -97,6 +101,13 @@ class RunFolder:
         else:
             files.write_text(Path(self.path, name), text)
 
+    def write_bytes(self, name: str, content: bytes) -> None:
+        if self.remote:
+            (self.path / name).write_bytes(content)
+        else:
+            with files.atomic_write(Path(self.path, name)) as partial:
+                partial.write_bytes(content)
+
     def write_json(self, name: str, value: Any) -> None:
         self.write(name, json.dumps(value, indent=2) + "\n")
 
@@ -105,7 +116,7 @@ class RunFolder:
     ) -> None:
         """Write `config.json` and `run.json`. A resumed run goes on lacking the keys that it predates."""
         if resumed:
-            config = _without_keys(config, self._implied_values().keys() - defaults.LOCATIONS)
+            config = _without_keys(config, self._implied_values().keys() - defaults.LOCATIONS - defaults.FREE_ON_RESUME)
             origin = dataclasses.replace(origin, init=self.origin().init)  # It was read at step 0, and not since.
         description = {"card": card.as_json(), "data": data, "origin": dataclasses.asdict(origin)}
         self.write_json("run.json", {"format_version": FORMAT_VERSION, **description})
@@ -124,20 +135,33 @@ class RunFolder:
         compares_weights = bool(recorded.init and origin.init)
         for settings in (before, now):  # `init` may have moved. If it has gone, only its name is left to compare.
             settings["init"] = "" if compares_weights else PureWindowsPath(settings["init"]).name
-        changes = [
-            f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
+        changed_keys = [
+            key
             for key in sorted(before.keys() | now.keys())
-            if before.get(key) != now.get(key) and key not in defaults.FREE_ON_RESUME | defaults.LOCATIONS
+            if before.get(key) != now.get(key) and key not in defaults.LOCATIONS and not defaults.is_free_on_resume(key)
         ]
+        changes = [f"{key} was {before.get(key)!r} and is now {now.get(key)!r}" for key in changed_keys]
         if compares_weights and recorded.init != origin.init:
             changes.append(f"it started from other weights than those in {config['init']}")
         if recorded.model_source and origin.model_source and recorded.model_source != origin.model_source:
-            changes.append(f"the source of {config['model']['name']} has changed")
+            changes.append(f"the source of {' or '.join(origins.model_code(config))} has changed")
+        if recorded.recipe_source and origin.recipe_source and recorded.recipe_source != origin.recipe_source:
+            changes.append(f"the source of {' or '.join(origins.recipe_code(config))} has changed")
         changes = changes or [f"the data's {key} changed" for key in data if identity.get(key) != data[key]]
         if changes:
-            raise UserError(
-                f"{self.name} holds a different run: {'; '.join(changes)}. Give the new run its own --workdir."
-            )
+            message = f"{self.name} holds a different run: {'; '.join(changes)}. Give the new run its own --workdir."
+            if len(changes) == len(changed_keys) and (flags := self._flags_to_resume(changed_keys, config)):
+                message += f" Or resume this one with: {flags}"
+            raise UserError(message)
+
+    def _flags_to_resume(self, changed_keys: Sequence[str], config: Mapping[str, Any]) -> str:
+        """Flags that put the keys back. There are none if a key would have to be removed or unset."""
+        stored = flatten(self.config().to_dict())
+        keys = [*changed_keys, "num_steps"] if stored["num_steps"] != config["num_steps"] else changed_keys
+        if any(stored.get(key) is None for key in keys):
+            return ""
+        values = [tuple(stored[key]) if isinstance(stored[key], list) else stored[key] for key in keys]
+        return shlex.join(f"--config.{key}={value}" for key, value in zip(keys, values, strict=True))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 
 from laser_jax import defaults
 from laser_jax.messages import UserError, some
+from laser_jax.models import imports
 from laser_jax.training import optimizers
 from laser_jax.training.runs import flatten
 
@@ -20,11 +21,11 @@ SUPPLIED_FIELDS = ("outputs", "dtype")  # A model gets these from the task, and 
 def checked(config: ConfigDict) -> ConfigDict:
     """A copy whose paths hold from any working folder."""
     config = copy.deepcopy(config)
-    expected = _closed_keys(defaults.for_task(config.get("task")))
-    given = _closed_keys(config)
+    expected, given = set(flatten(defaults.for_task(config.get("task")).to_dict())), set(flatten(config.to_dict()))
     hint = "laser_jax/defaults.py lists the keys, and a model's own go in config.model."
-    if given - expected:
-        raise UserError(f"The config has the unknown key {some(sorted(given - expected))}. {hint}")
+    unknown = sorted(key for key in given - expected if not key.startswith(defaults.OPEN))
+    if unknown and not imports.is_import_path(config.task):  # Another task has keys of its own.
+        raise UserError(f"The config has the unknown key {some(unknown)}. {hint}")
     if expected - given:
         raise UserError(f"The config lacks {some(sorted(expected - given))}. {hint}")
     if "name" not in config.model:
@@ -47,6 +48,10 @@ def refuse_idle(config: ConfigDict, model_fields: Collection[str]) -> None:
     own model or optimiser, and nobody chose it.
     """
     optimizers.refuse_idle_multipliers(config.optimizer)
+    optimizers.build(config.optimizer, config.num_steps)  # It refuses arguments that the optimiser lacks.
+    for part in ("task", "target", "loss"):
+        if config.get(f"{part}_settings") and not imports.is_import_path(config.get(part)):
+            raise UserError(f"{part}_settings are for a {part} of your own, and {part} is {config.get(part)!r}.")
     settable = sorted(set(model_fields) - set(SUPPLIED_FIELDS))
     for key, value in config.model.items():
         if key not in ("name", *settable) and value not in _bundled_values(f"model.{key}"):
@@ -55,10 +60,6 @@ def refuse_idle(config: ConfigDict, model_fields: Collection[str]) -> None:
     for key, reader in optimizers.unread_settings(config.optimizer).items():
         if config.optimizer[key] not in _bundled_values(f"optimizer.{key}"):
             raise UserError(f"optimizer.{key} does nothing with {reader}. Leave it out.")
-
-
-def _closed_keys(config: ConfigDict) -> set[str]:
-    return {key for key in flatten(config.to_dict()) if not key.startswith(defaults.OPEN)}
 
 
 def _bundled_values(key: str) -> list[Any]:

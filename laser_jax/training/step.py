@@ -46,7 +46,7 @@ def averaged(average: Any, params: Any, decay: float, step: jax.Array) -> Any:
 
 
 def compile_steps(
-    task: Trainable, optimizer: optax.GradientTransformation, seed: int, ema: float = 0.0
+    task: Trainable, optimizer: optax.GradientTransformationExtraArgs, seed: int, ema: float = 0.0
 ) -> Callable[[State, Batch, int, int], tuple[State, LossHistory]]:
     """Give `run(state, batches, first, count)`, which takes `count` steps in one dispatch and returns their losses."""
 
@@ -61,7 +61,7 @@ def compile_steps(
         # Left alone, a TPU rounds float32 to bfloat16, which can't tell 256 levels apart. Layers opt in by their dtype.
         with jax.default_matmul_precision("highest"):
             gradients, (terms, changed) = jax.grad(total_loss, has_aux=True)(params, state.variables, batch, key)
-        updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
+        updates, optimizer_state = optimizer.update(gradients, state.optimizer, params, value=sum(terms.values()))
         params = optax.apply_updates(params, updates)
         model = averaged(state.variables["params"], params, ema, step) if ema else params
         return State(state.variables | changed | {"params": model}, optimizer_state, params if ema else None), terms

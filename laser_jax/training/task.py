@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
+from ml_collections import ConfigDict
 
 from laser_jax.models.card import Card
 from laser_jax.models.modules import Variables
@@ -78,6 +79,15 @@ class Trainable(abc.ABC):
         """Fit whatever is fitted once, after the last step."""
         return variables
 
+    @abc.abstractmethod
+    def validation_set(self, path: str, config: ConfigDict, variables: Variables) -> Callable[[Variables], Scores]:
+        """Read one of `data.eval_sets`, and give a function that scores on it. `variables` are any that fit."""
+
     def lower_is_better(self, score: str) -> bool:
         """Which way `keep_best` ranks this score."""
         return any(word in score for word in WORDS_FOR_FAULTS)
+
+
+def numbers(scores: Scores) -> dict[str, float]:
+    """The measurements among the scores, without the counts and the notes."""
+    return {name: value for name, value in scores.items() if isinstance(value, float)}

@@ -21,7 +21,7 @@ from tests import made
 @pytest.mark.parametrize("verb", main.VERBS)
 def test_help_shows_a_verbs_flags_and_an_example(cli, verb):
     said = cli(verb, "--help").out
-    assert "Example: laser-jax " in said and re.search(r"\n  --(model|config|output): ", said)
+    assert re.search("Examples?: laser-jax ", said) and re.search(r"\n  --(model|config|output): ", said)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_help_shows_a_verbs_flags_and_an_example(cli, verb):
         (["--config=detect", "--config.seed=1", "--config.seed=2"], "--config.seed is given 2 times"),
         (["eval", "--model=nothing"], "is not a model"),
         (["eval", "--model=beam"], "no validation set of its own"),
-        (["export", "--model=beam", "--output=a.mat"], "this is a detector"),
+        (["export", "--model=beam", "--output=a.mat"], "must end in .onnx, .tflite or .npz"),
     ],
 )
 def test_a_mistake_gets_one_message(cli, arguments, message):
@@ -106,7 +106,9 @@ def test_the_original_detector_has_built_in_frames_of_its_size(small_built_in_se
 
 def test_a_fresh_run_is_quiet_and_ends_with_scores_and_the_next_command(spawn, pairs):
     out, err = made.finished(spawn(*made.pair_flags(pairs, data__on_device=False), "--workdir=run"))
-    ours = r"(Pairs|Training|name |\d\.png|psnr|ssim|input_|Protocol|Curves|Next: .* predict --model=run |$)"
+    ours = (
+        r"(Pairs|Training|name |\d\.png|psnr|ssim|input_|Protocol|In brackets|Curves|Next: .* predict --model=run |$)"
+    )
     assert not out and [line for line in err.splitlines() if not re.match(ours, line)] == []
 
 

@@ -9,8 +9,9 @@ import pytest
 from PIL import Image
 
 import laser_jax
-from laser_jax.api import BUNDLED_MODELS, _first_weights
+from laser_jax.api import _first_weights
 from laser_jax.detect import geometry
+from laser_jax.models.saved import BUNDLED_MODELS
 from tests import made
 
 ENDS = np.array([[70.3, 30.6], [110.8, 200.2]])

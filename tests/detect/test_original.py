@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import optax
 import pytest
+from safetensors.numpy import save_file
 
 import laser_jax
 from laser_jax.detect import original
@@ -41,6 +42,33 @@ def test_it_matches_pytorch_through_five_steps(reference):
         updates, state = optimizer.update(gradients, state, params)
         params = optax.apply_updates(params, updates)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), params, from_pytorch(stored, "final"))
+
+
+def checkpoint(stored, prefix):
+    return {name.removeprefix(prefix): stored[name] for name in stored if name.startswith(prefix)}
+
+
+@pytest.mark.parametrize("fed", [None, {"channels": "bgr", "axes": "xy"}])
+def test_a_pytorch_checkpoint_gives_pytorchs_outputs(reference, fed):
+    stored = np.load(reference / "detect/original_pytorch.npz")
+    save_file(checkpoint(stored, "init."), "weights.safetensors", fed)
+    detector = laser_jax.load("weights.safetensors")
+    frames = stored["images"].swapaxes(1, 2)[..., ::-1] if fed else stored["images"]
+    for frame, expected in zip(frames, stored["outputs"], strict=True):
+        found = detector.outputs(frame)
+        ends = sorted(expected[:4].reshape(2, 2).tolist(), key=lambda end: end[1])
+        np.testing.assert_allclose(found["points"] / 200, ends, atol=1e-5)
+        np.testing.assert_allclose(found["confidence"], expected[4:], atol=1e-5)
+
+
+def test_a_pickle_is_refused_unopened_and_another_net_by_its_shapes(cli):
+    made.write(Path("weight10.pkl"), "cbuiltins\nopen\n(Vopened\nVw\ntR.")
+    for command in (["eval", "--model=weight10.pkl"], ["--config=detect_original", "--config.init=weight10.pkl"]):
+        said = cli(*command, status=2).err
+        compile(said.split("\n\n")[1], "the conversion", "exec")
+        assert "weight10.safetensors" in said and not Path("opened").exists()
+    save_file({"conv.weight": np.ones((4, 3, 3, 3), np.float32)}, "other.safetensors")
+    assert "does not hold the original detector" in cli("eval", "--model=other.safetensors", status=2).err
 
 
 def test_at_full_size_it_has_the_originals_parameters():

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import laser_jax
-from laser_jax.api import _task
+from laser_jax.loading import find_task
 from laser_jax.training import devices
 from tests import made
 
@@ -129,7 +129,7 @@ def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss(beams, pairs, t
     config.update_from_flattened_dict({"data.path": str(beams if task == "detect" else pairs), "batch_size": 2})
     losses = []
     for config.dtype in ("float32", "bfloat16"):
-        job = _task(config, None)
+        job = find_task(config.task)(config)
         shapes = jax.eval_shape(job.init, jax.random.key(0))
         assert {leaf.dtype.name for leaf in jax.tree.leaves(shapes)} == {"float32"}
         rng = np.random.default_rng(0)

@@ -2,8 +2,8 @@
 
 from ml_collections import ConfigDict
 
-from laser_jax.detect import pictures, targets, task
-from laser_jax.detect.data import copies
+from laser_jax.detect import pictures
+from laser_jax.detect.data import configured, copies
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.geometry import Crop
 from laser_jax.detect.targets import Target
@@ -16,9 +16,9 @@ SAMPLES = {"train": 6, "val": 3, "rendered": 3}
 
 
 def examine(config: ConfigDict) -> Findings:
-    data, crop, target = task.read_data(config), Crop.parse(config.data.crop), targets.named(config.target)
+    data, crop, target = configured.read_data(config), Crop.parse(config.data.crop), configured.target_of(config)
     train, val = ([frame.cropped(crop) for frame in split] for split in (data.train, data.val))
-    rendered = [] if data.faults else task.training_frames(config, data.train)[1]
+    rendered = [] if data.faults else configured.training_frames(config, data.train)[1]
     splits = {"train": train, "val": val, "rendered": rendered}
 
     lines = [line for name, frames in splits.items() if frames for line in _describe(name, frames, target)]

@@ -76,6 +76,7 @@ class Target(abc.ABC):
 
     # Training.
     initial_maps: tuple[float, ...]  # A value for each map, which is added to the net's output.
+    logit_count = 1  # How many of the first maps are logits of laser light.
     uses_refiner = False
 
     def safe_flips(self, truths: Sequence[Truth]) -> str:

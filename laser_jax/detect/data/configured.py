@@ -1,0 +1,49 @@
+"""The frames that a config asks for: labelled ones, backgrounds, and those rendered on them."""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from laser_jax.detect import targets
+from laser_jax.detect.data import frames, mixing
+from laser_jax.detect.data.formats.label import LabelOptions
+from laser_jax.detect.data.frames import Frame, FrameSet
+from laser_jax.detect.geometry import Crop
+from laser_jax.detect.targets.base import Target
+from laser_jax.messages import say
+from laser_jax.training.membership import EarlierSplit
+
+MAX_RENDERED = 20_000
+BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`, at least.
+
+
+def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameSet:
+    """With backgrounds and no labels, there is nothing to validate on unless `data.eval_path` gives it."""
+    data, reading = config.data, LabelOptions(config.target, config.data.encoding)
+    built_in = reading.target.built_in_data
+    if data.path or not data.backgrounds:
+        return frames.for_training(data.path or built_in, data.eval_path, reading, earlier)
+    if not data.eval_path:
+        return FrameSet([], [], {}, [])
+    other = frames.read(data.eval_path, reading, ("val",))
+    return FrameSet([], other.val or other.train, other.left_out, other.faults)
+
+
+def training_frames(config: ConfigDict, real: list[Frame]) -> tuple[list[Frame], list[Frame]]:
+    """The cropped real frames, backgrounds included, and the frames rendered on those that have no target."""
+    backgrounds = background_frames(config)
+    cropped = [frame.cropped(Crop.parse(config.data.crop)) for frame in real + backgrounds]
+    wanted = round(config.data.rendered * len(real)) if config.data.path else 0  # The built-in frames are rendered.
+    count = min(MAX_RENDERED, max(wanted, BACKGROUND_USES * len(backgrounds)))
+    if count and all(frame.truth.present for frame in cropped):
+        say("Nothing is rendered, as no frame is without a target. data.backgrounds can supply some.")
+        count = 0
+    return cropped, mixing.rendered(cropped, count, target_of(config), config.seed) if count else []
+
+
+def target_of(config: ConfigDict) -> Target:
+    return targets.named(config.target, config.target_settings.to_dict())
+
+
+def background_frames(config: ConfigDict) -> list[Frame]:
+    return mixing.read_backgrounds(Path(config.data.backgrounds)) if config.data.backgrounds else []
