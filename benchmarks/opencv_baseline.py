@@ -11,10 +11,10 @@ import numpy as np
 
 import laser_jax
 from laser_jax import runtime
-from laser_jax.detect import geometry, scores
+from laser_jax.detect import geometry, scores, targets
 from laser_jax.detect.data import frames
 from laser_jax.detect.data.formats.label import LabelOptions
-from laser_jax.detect.predictor import Detection
+from laser_jax.detect.detection import Detection
 
 SHOWN = ("median_error_px", "hit_rate_1px", "hit_rate_3px", "presence_accuracy")
 
@@ -48,6 +48,7 @@ def main() -> None:
     parser.add_argument("model")
     arguments = parser.parse_args()
     runtime.keep_freed_memory()
+    beam = targets.named("beam")
     finders = {"OpenCV": find_beam, "laser_jax": laser_jax.load(arguments.model)}
     labelled = frames.read(arguments.data, LabelOptions("beam"), ("val",)).val
     outcomes, seconds = ({name: [] for name in finders} for _ in range(2))
@@ -57,11 +58,11 @@ def main() -> None:
             start = time.perf_counter()
             found = find(pixels)
             seconds[name].append(time.perf_counter() - start)
-            outcomes[name].append(scores.Outcome(frame, frame.points, found))
+            outcomes[name].append(scores.compare(beam, frame.truth, found))
     rates = {name: 1 / np.mean(seconds[name][1:]) for name in finders}  # The first frame pays for compiling.
     print(f"| | {' | '.join(SHOWN)} | frames a second |\n|---|{'---|' * (len(SHOWN) + 1)}")
     for name in finders:
-        summary = scores.summarise(outcomes[name])
+        summary = scores.summarise(beam, outcomes[name])
         print(f"| {name} | {' | '.join(f'{summary[key]:.3f}' for key in SHOWN)} | {rates[name]:.0f} |")
     print(f"laser_jax runs at {rates['laser_jax'] / rates['OpenCV']:.2f} times OpenCV's rate.")
 

@@ -57,7 +57,9 @@ def summarise(target: Target, outcomes: Sequence[Outcome]) -> Scores:
     squared_errors = [(outcome.confidence - outcome.labelled) ** 2 for outcome in outcomes]
     brier_score = float(np.mean(squared_errors)) if outcomes else None
     scores = {**own, **presence, "brier_score": brier_score, "frames": len(outcomes), "counts": counts}
-    if not without:
+    if not outcomes:
+        scores["note"] = "There are no frames to score. Try the model on others with predict, or with eval --input."
+    elif not without:
         scores["note"] = "No scored frame is without a target, so presence is untested."
     return scores
 

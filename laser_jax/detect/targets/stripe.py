@@ -17,6 +17,7 @@ from scipy.spatial import KDTree
 from laser_jax import polylines
 from laser_jax.detect import arrays, geometry
 from laser_jax.detect.detection import Detection
+from laser_jax.detect.geometry import Points
 from laser_jax.detect.scanning import NOTHING_LOGIT, Scan, Tiling
 from laser_jax.detect.stripes import tracing
 from laser_jax.detect.stripes.labels import StripeLabels
@@ -140,21 +141,7 @@ class StripeTarget(Target):
                 yield "stripes.csv", row
 
     def measure(self, truth: Truth, detection: Detection) -> list[float]:
-        """With both sides sampled every pixel: true samples found, all true samples, and found ones right and wrong."""
-        true_lines = [polylines.resampled(shape.points) for shape in truth.shapes]
-        true = np.concatenate([np.empty((0, 2)), *true_lines])
-        found = np.concatenate(
-            [np.empty((0, 2)), *(polylines.resampled(stripe.points) for stripe in detection.stripes)]
-        )
-        is_right, hits = np.zeros(len(found), bool), 0
-        if len(true) and len(found):
-            each_tolerance = [max(LEAST_TOLERANCE_PX, (shape.width_px or 0) / 2) for shape in truth.shapes]
-            tolerances = np.repeat(each_tolerance, [len(line) for line in true_lines])
-            hits = int((KDTree(found).query(true)[0] <= tolerances).sum())
-            distances, nearest = KDTree(true).query(found)
-            is_right = distances <= tolerances[nearest]
-        is_wrong = ~is_right & ~geometry.in_any_polygon(found, truth.ignored)
-        return [hits, len(true), int(is_right.sum()), int(is_wrong.sum())]
+        return matches(truth, samples(detection))
 
     def scores(self, outcomes: Sequence[Outcome]) -> Scores:
         totals = np.reshape([outcome.measures for outcome in outcomes], (-1, 4)).sum(axis=0)
@@ -167,6 +154,26 @@ class StripeTarget(Target):
     def error(self, outcome: Outcome) -> float | None:
         hits, true, _, wrong = outcome.measures
         return true - hits + wrong if outcome.labelled or outcome.found else None
+
+
+def samples(detection: Detection) -> Points:
+    """A point for every pixel along the stripes."""
+    return np.concatenate([np.empty((0, 2)), *(polylines.resampled(stripe.points) for stripe in detection.stripes)])
+
+
+def matches(truth: Truth, found: Points) -> list[float]:
+    """How many true samples were found, how many there are, and how many found ones are right and wrong."""
+    true_lines = [polylines.resampled(shape.points) for shape in truth.shapes]
+    true = np.concatenate([np.empty((0, 2)), *true_lines])
+    is_right, hits = np.zeros(len(found), bool), 0
+    if len(true) and len(found):
+        each_tolerance = [max(LEAST_TOLERANCE_PX, (shape.width_px or 0) / 2) for shape in truth.shapes]
+        tolerances = np.repeat(each_tolerance, [len(line) for line in true_lines])
+        hits = int((KDTree(found).query(true)[0] <= tolerances).sum())
+        distances, nearest = KDTree(true).query(found)
+        is_right = distances <= tolerances[nearest]
+    is_wrong = ~is_right & ~geometry.in_any_polygon(found, truth.ignored)
+    return [hits, len(true), int(is_right.sum()), int(is_wrong.sum())]
 
 
 def _nearest_on_lines(
