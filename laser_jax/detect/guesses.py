@@ -23,12 +23,13 @@ def choose_frames(confidences: Float[np.ndarray, " frames"], threshold: float, c
 
 
 def write(detector: Detector, path: Path, confidences: np.ndarray, count: int, folder: Path, stem: str) -> None:
-    """A frame that has a label file already is left alone, image and all."""
+    """A frame whose label or image is there already is left alone."""
     wanted, written = choose_frames(confidences, detector.threshold, count), 0
     for frame in video.read(path):
         label = folder / f"{stem}_{frame.number:06d}.json"
-        if frame.number in wanted and not label.exists():
-            pixels, image = frame.pixels(), label.with_suffix(".png")
+        image = label.with_suffix(".png")
+        if frame.number in wanted and not label.exists() and not image.exists():
+            pixels = frame.pixels()
             images.write(image, [pixels])
             size = pixels.shape[1], pixels.shape[0]
             guess = detector.target.as_truth(detector(pixels))
@@ -36,5 +37,5 @@ def write(detector: Detector, path: Path, confidences: np.ndarray, count: int, f
             written += 1
         if frame.number == max(wanted):
             break
-    kept = f", and kept {len(wanted) - written} that were there" * (written < len(wanted))
+    kept = f", and kept {len(wanted) - written} that were there" if written < len(wanted) else ""
     say(f"Wrote {written} frames to {folder}{kept}. In LabelMe, correct each and tick its `{labelme.CONFIRMED}` flag.")
