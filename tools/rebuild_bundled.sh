@@ -10,9 +10,9 @@ model=${1:?Name a model: stripe, beam or spot.}
 work=${2:-runs/bundled}
 
 case $model in
-  stripe) config=detect_stripe count=24000 size=256x256 steps=30000 megapixels=2.2 ;;
-  beam) config=detect count=10000 size=320x384 steps=16000 megapixels=0.55 ;;
-  spot) config=detect_spot count=24000 size=192x160 steps=20000 megapixels=0.55 ;;
+  stripe) config=detect_stripe count=24000 size=256x256 steps=20000 megapixels=2.2 ;;
+  beam) config=detect count=8000 size=320x384 steps=11000 megapixels=0.55 ;;
+  spot) config=detect_spot count=16000 size=192x160 steps=12000 megapixels=0.55 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
 
