@@ -17,6 +17,8 @@ from laser_jax.synthetic.scenery import Size
 Points = Float[np.ndarray, "points 2"]  # x and y of a beam's two ends, or of a spot.
 
 PRESENT_SHARE = 0.75
+PLACES_TRIED = 20
+BLOWN_OUT = 0.85  # Light that is added to something this white leaves hardly a trace.
 MAX_TILT = np.radians(32)
 
 
@@ -60,8 +62,11 @@ def random_spot(rng: Rng, size: Size) -> Points:
     return rng.uniform(1, np.array(size) - 2, (1, 2))
 
 
-def beam_scene(rng: Rng, size: Size) -> tuple[Scene, Points | None]:
-    """The target is the longest laser line within about 30° of vertical."""
+def beam_scene(rng: Rng, size: Size, visible_ends: bool = False) -> tuple[Scene, Points | None]:
+    """The target is the longest laser line within about 30° of vertical.
+
+    With `visible_ends`, it never ends on a blown-out lamp or rail, where nobody could tell the label from the picture.
+    """
     scene = scenery.backdrop(rng, size, dark_share=0.75)
     scene = np.minimum(scene * min(1, 0.55 / np.percentile(scene[::8, ::8], 95)), 0.8)  # Leave the beam room to show.
     scenery.add_metal(scene, rng)
@@ -78,20 +83,18 @@ def beam_scene(rng: Rng, size: Size) -> tuple[Scene, Points | None]:
         add_other(rng.uniform(0, np.pi), rng.uniform(5, 28))
     if rng.random() > PRESENT_SHARE:
         return scene, None
-    ends = drawn = random_beam(rng, size)
-    if rng.random() < 0.12:  # The beam runs out of the frame, and its label ends at the border.
-        inside, other = rng.permutation(ends)
-        outward = (other - inside) / np.hypot(*(other - inside))
-        reach = ((np.where(outward > 0, size, 0) - 0.5 - inside) / outward).min()
-        ends, drawn = (np.stack([inside, inside + length * outward]) for length in (reach, reach + 5))
+    ends, drawn = _beam_ends(rng, size)
+    for _ in range(PLACES_TRIED if visible_ends else 0):
+        if any(_is_blown_out(scene, end) for end in ends):
+            ends, drawn = _beam_ends(rng, size)
     if rng.random() < 0.25:
         add_other(rng.uniform(-MAX_TILT, MAX_TILT), rng.uniform(0.2, 0.7) * float(np.hypot(*(ends[1] - ends[0]))))
     add_beam(scene, rng, drawn, glow)
     return scene, ends
 
 
-def beam_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
-    scene, ends = beam_scene(rng, size)
+def beam_frame(rng: Rng, size: Size, visible_ends: bool = False) -> tuple[Rgb, Points | None]:
+    scene, ends = beam_scene(rng, size, visible_ends)
     return camera.film(scene, rng, dust=rng.uniform(0, 0.5) * (rng.random() < 0.7)), ends
 
 
@@ -103,7 +106,7 @@ def spot_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
     spot = None
     if rng.random() < PRESENT_SHARE:
         # Among whites a dot would leave no trace.
-        places = [random_spot(rng, size) for _ in range(20)]
+        places = [random_spot(rng, size) for _ in range(PLACES_TRIED)]
         spot = next((place for place in places if _whiteness(scene, *place[0].astype(int)) < 0.75), None)
     if spot is not None:
         add_spot(scene, rng, spot, spot_glow(rng, laser_colour(rng)))
@@ -114,6 +117,23 @@ def dusty_pair(rng: Rng, size: Size) -> tuple[Rgb, Rgb]:
     """A dusty, noisy frame and the clean one."""
     scene = beam_scene(rng, size)[0].clip(0, 1)
     return camera.noisy(camera.dusty(scene, rng, 0.15), rng, rng.uniform(0.02, 0.07)), camera.to_bytes(scene)
+
+
+def _beam_ends(rng: Rng, size: Size) -> tuple[Points, Points]:
+    """The ends to label, and those to draw. A beam that runs out of the frame is labelled up to the border."""
+    ends = random_beam(rng, size)
+    if rng.random() >= 0.12:
+        return ends, ends
+    inside, other = rng.permutation(ends)
+    outward = (other - inside) / np.hypot(*(other - inside))
+    to_border = ((np.where(outward > 0, size, 0) - 0.5 - inside) / outward).min()
+    labelled, drawn = (np.stack([inside, inside + length * outward]) for length in (to_border, to_border + 5))
+    return labelled, drawn
+
+
+def _is_blown_out(scene: Scene, point: np.ndarray) -> bool:
+    x, y = point.round().astype(int)
+    return bool(scene[max(0, y - 3) : y + 4, max(0, x - 3) : x + 4].min(axis=2).max() > BLOWN_OUT)
 
 
 def _whiteness(scene: Scene, x: int, y: int) -> float:
