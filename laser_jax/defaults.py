@@ -28,9 +28,14 @@ FREE_ON_RESUME = frozenset(
     }
 )
 # These say where files lie. A resumed run compares the files' content instead.
-LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds"})
+LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds", "data.inputs", "data.targets"})
 # How runs behaved before a key existed, where that is not the key's default. A run that lacks the key keeps this value.
-FORMAT_1_VALUES: dict[str, object] = {"mark_grey": False, "tiled": False}
+FORMAT_1_VALUES: dict[str, object] = {
+    "mark_grey": False,
+    "tiled": False,
+    "data.match_ranges": False,
+    "data.order_by_seed": False,
+}
 # Under these, a config names its own keys, and the command line may add more.
 OPEN = ("model.", "optimizer.", "task_settings.", "target_settings.", "loss_settings.", "data.eval_sets.")
 OPEN_IN_PYTHON = ("task_settings", "target_settings", "loss_settings", "data.eval_sets")  # Not locked by `get_config`.
@@ -103,17 +108,23 @@ def detection() -> ConfigDict:
 
 def restoration() -> ConfigDict:
     config = _common("restore")
-    config.loss = "mse"  # Or "l1", or Caffe's "euclidean".
+    config.loss = "mse"  # Or "l1", Caffe's "euclidean", or your own as module:function.
+    config.data.inputs = placeholder(str)  # Two folders of pairs, in place of data.path.
+    config.data.targets = placeholder(str)
     config.loss_settings = ConfigDict()  # Keyword arguments for a loss of your own.
-    config.data.scale = placeholder(int)  # Unset: 3 for clean images with no other degradation, otherwise 1.
+    config.data.scale = placeholder(int)  # Unset: what the pairs show, or 3 for clean images with no other degradation.
+    config.data.upsample = True  # False gives the net the small image, and it enlarges that itself.
     config.data.noise = 0.0  # Gaussian noise added to clean images, in levels out of 255.
+    config.data.clip_noise = True  # False neither clips nor rounds the noisy image, as in the denoising papers.
     config.data.jpeg = 0  # The JPEG quality that clean images are compressed to. 0 is none.
     config.data.channels = "auto"  # "luma" or "rgb". "auto" is luma for grey images and plain super-resolution.
     config.data.label_channel = "same"  # "red" trains against the labels' first channel, as the MATLAB scripts did.
     config.data.peak = placeholder(float)  # The value of white. Unset: 255, 4095 or 65535, by the training set.
-    config.data.window = 48  # The side of an input patch, in pixels, or in blocks for a net that folds them.
+    config.data.match_ranges = True  # Deep inputs whose range is far from their targets' are scaled to it.
+    config.data.window = 48  # The side of an input patch, in pixels, or in blocks of pixels for the residual nets.
     config.data.eval_stride = 0  # Validate during training on patches this far apart. 0 uses whole images.
     config.data.order = "shuffled"  # "file" reads .h5 patches in their stored order.
+    config.data.order_by_seed = True  # False gives every seed one order of patches, each from its own start.
     config.data.hold_out = True  # Whether to hold out validation data where there is none.
     config.data.h5_order = "matlab"  # "python" for .h5 files whose patches are not transposed.
     config.augment = ConfigDict()

@@ -14,6 +14,13 @@ from laser_jax.messages import UserError
 Images = Float[Array, "batch height width channels"]
 Filler = tuple[str, float, float]  # ("normal", mean, deviation) or ("uniform", low, high)
 
+RELU, LINEAR = 0.0, 1.0  # An activation's slope below zero.
+THIN = 3  # A layer with no more channels than this on one side runs as a matrix product.
+CAFFE_FILLERS: tuple[Filler, Filler] = (("normal", 0, 0.001), ("normal", 0, 0))  # As in the SRCNN paper.
+ZEROS: Filler = ("normal", 0, 0)
+LAST_LAYER_DAMPING = 10  # The SRCNN paper also trains the last layer ten times more slowly.
+WHITENING_FLOOR = 1e-4  # Directions with less variance than this hold rounding noise, which must not be amplified.
+
 
 class Layer(NamedTuple):
     kernel: Any  # Height, width, in, out. It is applied as a correlation.
@@ -33,8 +40,13 @@ class Chain(nn.Module):
     fillers: tuple[tuple[Filler, Filler], ...] = ()  # Each layer's first weights and biases.
 
     @property
-    def reach(self) -> int:
+    def receptive_radius(self) -> int:
         return sum(size // 2 for size in self.kernels)
+
+    @property
+    def border(self) -> int:
+        """How many pixels the unpadded layers cut off each side."""
+        return sum(size // 2 for i, size in enumerate(self.kernels) if not self._is_padded(i))
 
     def __post_init__(self) -> None:
         if len(self.kernels) != len(self.widths) + 1 or not all(size > 0 and size % 2 for size in self.kernels):
@@ -53,19 +65,27 @@ class Chain(nn.Module):
             elif layer.padded:
                 x = jnp.pad(x, ((0, 0), (radius, radius), (radius, radius), (0, 0)))
             x = correlate(x, layer.kernel) + layer.bias
-            if layer.slope != 1:
-                x = jnp.where(x > 0, x, layer.slope * x) if layer.slope else nn.relu(x)
+            if layer.slope == RELU:
+                x = nn.relu(x)
+            elif layer.slope != LINEAR:
+                x = jnp.where(x > 0, x, layer.slope * x)
         return x
 
     @nn.compact
     def layers(self, x: Images) -> list[Layer]:
         layers = []
         for i, shape in enumerate(self._shapes(x.shape[-1], self.widths)):
-            fillers = self.fillers[i] if self.fillers else (("normal", 0, 0.001), ("normal", 0, 0))
+            fillers = self.fillers[i] if self.fillers else CAFFE_FILLERS
             weights = self.param(f"conv{i + 1}", _filled, shape, *fillers)
-            slope = self.slopes[i] if self.slopes else float(i == len(self.widths))
-            layers.append(Layer(weights["kernel"], weights["bias"], slope, bool(self.padded and self.padded[i])))
+            slope = self.slopes[i] if self.slopes else self._usual_slope(i)
+            layers.append(Layer(weights["kernel"], weights["bias"], slope, self._is_padded(i)))
         return layers
+
+    def _usual_slope(self, index: int) -> float:
+        return LINEAR if index == len(self.widths) else RELU
+
+    def _is_padded(self, index: int) -> bool:
+        return bool(self.padded and self.padded[index])
 
     def _shapes(self, inputs: int, widths: Sequence[int]) -> list[tuple[int, int, int, int]]:
         sides = (inputs, *widths, self.outputs)
@@ -90,21 +110,29 @@ class Srcnn(Chain):
         layers = []
         for i, shape in enumerate(self._shapes(carried, [width - carried for width in self.widths])):
             size, fan_in = shape[0], int(np.prod(shape[:3]))
-            deviation = 0.0 if i == last else (2 / fan_in) ** 0.5
-            weights = self.param(f"conv{i + 1}", _filled, shape, ("normal", 0, deviation), ("normal", 0, 0))
+            deviation = 0.0 if i == last else (2 / fan_in) ** 0.5  # He et al. (2015)
+            weights = self.param(f"conv{i + 1}", _filled, shape, ("normal", 0, deviation), ZEROS)
             kernel, bias = weights["kernel"], weights["bias"]
             if i == 0:
                 kernel = jnp.matmul(whitening, kernel.reshape(fan_in, -1), precision="highest").reshape(shape)
-                bias = bias - kernel.sum(axis=(0, 1, 2)) / 2
+                bias = bias - kernel.sum(axis=(0, 1, 2)) / 2  # As if mid-grey were subtracted from the input.
             if i == last:
-                kernel, bias = kernel / (10 * size), bias / (10 * size)
-            kernel = jnp.pad(kernel, ((0, 0), (0, 0), (carried * (i > 0), 0), (carried * (i < last), 0)))
-            bias = jnp.pad(bias, (carried * (i < last), 0))
-            # Lifted by 1 on the way, the input passes each ReLU even where bicubic has undershot zero.
+                kernel, bias = kernel / (LAST_LAYER_DAMPING * size), bias / (LAST_LAYER_DAMPING * size)
+
+            # The carried channels come first in every hidden layer.
+            carried_in = 0 if i == 0 else carried
+            carried_out = 0 if i == last else carried
+            kernel = jnp.pad(kernel, ((0, 0), (0, 0), (carried_in, 0), (carried_out, 0)))
+            bias = jnp.pad(bias, (carried_out, 0))
             through = np.zeros(kernel.shape, np.float32)
             through[size // 2, size // 2, :carried, :carried] = np.eye(carried)
-            lift = ((i == 0) - (i == last)) * (np.arange(len(bias)) < carried)
-            layers.append(Layer(kernel + through, bias + lift, float(i == last)))
+            # Lifted by 1 on the way, the input passes each ReLU even where bicubic has undershot zero.
+            lift = np.zeros(bias.shape, np.float32)
+            if i == 0:
+                lift[:carried] = 1
+            if i == last:
+                lift[:carried] = -1
+            layers.append(Layer(kernel + through, bias + lift, self._usual_slope(i)))
         return layers
 
 
@@ -113,11 +141,11 @@ def correlate(x: Images, kernel: Float[Array, "size size inputs outputs"]) -> Im
     size, _, inputs, outputs = kernel.shape
     if size == 1:
         return x @ kernel[0, 0]
-    if inputs <= 3:
+    if inputs <= THIN:
         return _patches(x, size) @ kernel.reshape(-1, outputs)
-    if outputs <= 3:
+    if outputs <= THIN:
         taps = x @ kernel.transpose(2, 0, 1, 3).reshape(inputs, -1)
-        return _gathered(taps, size)
+        return _summed_taps(taps, size)
     return jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
@@ -138,38 +166,45 @@ def as_model(layers: Sequence[Layer]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _patches(x: Images, size: int) -> Images:
+    """im2col: each pixel's size × size neighbours, as its channels."""
     rows, columns = x.shape[1] - size + 1, x.shape[2] - size + 1
     across = jnp.concatenate([x[:, :, j : j + columns] for j in range(size)], axis=-1)
     return jnp.concatenate([across[:, i : i + rows] for i in range(size)], axis=-1)
 
 
-def _gathered(taps: Images, size: int) -> Any:
+def _summed_taps(taps: Images, size: int) -> Any:
+    """col2im: the channels hold each tap's contribution, and these are shifted into place and added."""
     rows, columns = taps.shape[1] - size + 1, taps.shape[2] - size + 1
     down: Any = sum(part[:, i : i + rows] for i, part in enumerate(jnp.split(taps, size, axis=-1)))
     return sum(part[:, :, j : j + columns] for j, part in enumerate(jnp.split(down, size, axis=-1)))
 
 
 def _with_border(x: Images, box: Int[Array, "2 2"], zeros: bool) -> Images:
+    """`x` with everything outside the box replaced by zeros, or by the box's nearest pixel."""
     for axis in (1, 2):
         places = jnp.arange(x.shape[axis])
         nearest = places.clip(box[0, axis - 1], box[1, axis - 1])
-        x = x * (places == nearest).reshape(-1, *[1] * (3 - axis)) if zeros else jnp.take(x, nearest, axis, mode="clip")
+        if zeros:
+            other_axes = [other for other in range(x.ndim) if other != axis]
+            x = jnp.where(jnp.expand_dims(places == nearest, other_axes), x, 0)
+        else:
+            x = jnp.take(x, nearest, axis, mode="clip")
     return x
 
 
 def _filled(key: jax.Array, shape: tuple[int, ...], weights: Filler, biases: Filler) -> dict[str, Array]:
     def fill(key: jax.Array, shape: tuple[int, ...], kind: str, a: float, b: float) -> Array:
-        return (
-            jax.random.uniform(key, shape, float, a, b) if kind == "uniform" else a + b * jax.random.normal(key, shape)
-        )
+        if kind == "uniform":
+            return jax.random.uniform(key, shape, float, a, b)
+        return a + b * jax.random.normal(key, shape)
 
     kernel_key, bias_key = jax.random.split(key)
     return {"kernel": fill(kernel_key, shape, *weights), "bias": fill(bias_key, shape[-1:], *biases)}
 
 
 def _whitening(sample: Images, size: int) -> Float[Array, "taps taps"]:
-    """Makes the sample's patches about equally varied in every direction, short of amplifying rounding noise."""
+    """ZCA whitening: the inverse square root of the second moments of the sample's patches."""
     patches = _patches(sample - 0.5, size).reshape(-1, size * size * sample.shape[-1])
     with jax.default_matmul_precision("highest"):
         variances, directions = jnp.linalg.eigh(patches.T @ patches / len(patches))
-        return (directions / jnp.sqrt(jnp.abs(variances) + 1e-4)) @ directions.T
+        return (directions / jnp.sqrt(jnp.abs(variances) + WHITENING_FLOOR)) @ directions.T

@@ -9,7 +9,7 @@ import numpy as np
 
 from laser_jax.media import files
 from laser_jax.messages import UserError
-from laser_jax.restore.chains import Layer
+from laser_jax.restore.chains import LINEAR, RELU, Layer
 
 MAX_VALUES = 20_000_000
 NAMES = re.compile(r"(weights|biases)_conv\d+")
@@ -24,24 +24,27 @@ def read(path: Path) -> list[Layer]:
             raise UserError(f"{path} has no variable {missing[0]}.")
         weights, bias = arrays[f"weights_conv{i}"], arrays[f"biases_conv{i}"].ravel()
         # MATLAB drops dimensions of 1, so the sizes come from the neighbours.
-        inputs = len(layers[-1].bias) if layers else weights.shape[0] if weights.ndim == 3 else 1
+        own_inputs = weights.shape[0] if weights.ndim == 3 else 1
+        inputs = len(layers[-1].bias) if layers else own_inputs
         size = math.isqrt(weights.size // max(1, inputs * len(bias)))
         shape = (inputs, size * size, len(bias))
-        if size % 2 == 0 or [side for side in shape if side != 1] != [side for side in weights.shape if side != 1]:
+        if size % 2 == 0 or np.squeeze(weights).shape != tuple(side for side in shape if side != 1):
             raise UserError(
                 f"{path}: weights_conv{i} is {weights.shape}, not ({inputs}, k², {len(bias)}) for an odd k."
             )
-        layers.append(Layer(weights.reshape(inputs, size, size, -1).transpose(2, 1, 0, 3), bias, float(i == count)))
+        kernel = weights.reshape(inputs, size, size, -1).transpose(2, 1, 0, 3)
+        layers.append(Layer(kernel, bias, LINEAR if i == count else RELU))
     return layers
 
 
 def write(layers: Sequence[Layer], path: Path) -> None:
     from scipy import io
 
+    slopes = [layer.slope for layer in layers]
     refusals = {
         f"it has {len(layers)} layers, not three": len(layers) != 3,
         "it works on colour, not on one channel": layers[0].kernel.shape[2] != 1 or len(layers[-1].bias) != 1,
-        "it does not have a plain ReLU after just the first two layers": [layer.slope for layer in layers] != [0, 0, 1],
+        "it does not have a plain ReLU after just the first two layers": slopes != [RELU, RELU, LINEAR],
         "it pads with zeros": any(layer.padded for layer in layers),
     }
     for reason, found in refusals.items():
@@ -51,7 +54,11 @@ def write(layers: Sequence[Layer], path: Path) -> None:
     for i, layer in enumerate(layers, 1):
         size, _, inputs, outputs = layer.kernel.shape
         weights = np.asarray(layer.kernel, float).transpose(2, 1, 0, 3).reshape(inputs, size * size, outputs)
-        arrays[f"weights_conv{i}"] = weights[0] if i == 1 else weights[..., 0] if outputs == 1 else weights
+        if i == 1:  # The authors' files leave out the first layer's one input, and the last layer's one output.
+            weights = weights[0]
+        elif outputs == 1:
+            weights = weights[..., 0]
+        arrays[f"weights_conv{i}"] = weights
         arrays[f"biases_conv{i}"] = np.asarray(layer.bias, float)[:, None]
     with files.atomic_write(path) as partial:
         io.savemat(partial, arrays)

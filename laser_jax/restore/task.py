@@ -1,62 +1,41 @@
-"""Restoration as a task for the trainer."""
+"""Restoration as a task: the one object that trains, loads, scores, checks and predicts."""
 
-import dataclasses
+import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from laser_jax.media import files, levels, likeness
+from laser_jax.media import files
 from laser_jax.media.inputs import Source
 from laser_jax.media.outputs import Folder
-from laser_jax.messages import UserError, choose, say, some
-from laser_jax.models import imports, modules, saved
+from laser_jax.messages import UserError, choose, say
+from laser_jax.models import imports, modules
 from laser_jax.models.card import Card
 from laser_jax.models.exportable import Exportable
 from laser_jax.models.modules import Variables
+from laser_jax.models.saved import Saved
 from laser_jax.report.sheets import Findings
-from laser_jax.restore import filters, hdf5, models, outputs, pairs, patches, pictures, scores, sources
-from laser_jax.restore.chains import Chain, Images
-from laser_jax.restore.predictor import Restorer, build_net
-from laser_jax.restore.sources import Item, Picture
+from laser_jax.restore import check, filters, geometry, losses, nets, outputs, pictures, scores
+from laser_jax.restore.chains import Images
+from laser_jax.restore.data import dataset, layouts, patches, splitting
+from laser_jax.restore.data.dataset import Dataset, Item
+from laser_jax.restore.functions import PlainFunction
+from laser_jax.restore.predictor import Restorer
+from laser_jax.restore.preparation import Preparation
 from laser_jax.synthetic import lasers
 from laser_jax.tasks import Task
-from laser_jax.training import devices, splits
+from laser_jax.training import devices
 from laser_jax.training.evaluating import Scoring
 from laser_jax.training.membership import EarlierSplit, Membership
 from laser_jax.training.task import Batch, Evaluation, LossTerms, Scores
 
-LOSSES: dict[str, Callable[[Images], Array]] = {
-    "mse": lambda error: jnp.mean(error**2),
-    "l1": lambda error: jnp.mean(jnp.abs(error)),
-    "euclidean": lambda error: jnp.sum(error**2) / (2 * len(error)),
-}
-MAX_HELD_OUT = 50  # Whole images are slow to score, and this many settle the mean.
-SAMPLE_PATCHES = 64  # Real patches for a net that fits its first weights to the data.
-
-
-def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> tuple[list[Item], list[Item]]:
-    """Training and validation data, with the latter held out if the user gave none."""
-    data, path = config.data, config.data.path or sources.BUILT_IN
-    found = sources.read(path, ("train",) if data.eval_path else ("train", "val"), data.h5_order, data.encoding)
-    if "train" not in found:
-        raise UserError(f"{path} holds validation data only. Add TrainPhotos and TrainLabels, or a train folder.")
-    train = found["train"]
-    if data.eval_path:
-        return train, next(iter(sources.read(data.eval_path, ("val",), data.h5_order, data.encoding).values()))
-    if "val" in found or not data.hold_out:
-        return train, found.get("val", [])
-    hold_out = earlier.hold_out if earlier else splits.hold_out
-    held = hold_out([item.name for item in train], None)
-    held[np.flatnonzero(held)[:-MAX_HELD_OUT]] = False
-    train, val = ([item for item, out in zip(train, held, strict=True) if out == side] for side in (False, True))
-    say(f"{path} has no validation split, so {len(val)} are held out: {some([item.name for item in val])}")
-    return train, val
+# A net may fit its first weights to the data. It is shown this many patches, from up to this many images.
+SAMPLE_PATCHES, SAMPLE_RECORDS = 64, 16
 
 
 class RestorationTask(Task):
@@ -64,87 +43,106 @@ class RestorationTask(Task):
     file_writers: ClassVar = {".mat": filters.write_mat}
 
     def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
-        self._measure = choose(LOSSES, config.loss, "loss")
-        train, self._val = read_data(config, earlier)
-        self._preparation = preparation = pairs.prepare_for(train, config.data)
-        scores.check(preparation, train)
-        scores.check(preparation, self._val)
-        find_copies = near_copies if config.data.path else None  # The built-in pairs are all different.
+        self._loss_terms = losses.build(config)
+        train, self._val = splitting.read(config, earlier)
+        training_set = dataset.of(train)
+        self._preparation = preparation = training_set.prepare(config.data)
+        training_set.check(preparation)
+        if self._val:
+            dataset.of(self._val).check(preparation)
+
+        is_built_in = not (config.data.path or config.data.inputs)  # The built-in pairs are all different.
+        find_copies = None if is_built_in else splitting.near_copies
         self.membership = Membership.for_training(train, self._val, find_copies, earlier)
+        self.data_identity = {
+            "training images": files.combined_digest(item.digest for item in train),
+            "validation images": files.combined_digest(item.digest for item in self._val),
+        }
+
         model = config.model.to_dict()
         if not imports.is_import_path(model["name"]):
-            model.setdefault("block", max(2, preparation.scale))  # For super-resolution, the small image's own grid.
-        self.card = Card(config.task, model, config.data.encoding, {"preparation": dataclasses.asdict(preparation)})
-        self.data_identity = {
-            f"{split} images": files.combined_digest(item.digest for item in items)
-            for split, items in (("training", train), ("validation", self._val))
-        }
-        deep = preparation.dtype != "uint8"
-        self._net = build_net(self.card, jnp.float32 if deep else devices.compute_dtype(config.dtype))
+            model.setdefault("block", nets.default_block(preparation))
+        self.card = Card(config.task, model, config.data.encoding, {"preparation": preparation.as_json()})
+        is_deep = preparation.dtype != "uint8" or preparation.input_dtype
+        self._net = nets.build(self.card, jnp.float32 if is_deep else devices.compute_dtype(config.dtype))
 
-        images = [item for item in train if isinstance(item, Picture)]
-        blocks = [item for item in train if isinstance(item, hdf5.Block)]
-        if blocks:
-            self.sampler = patches.from_blocks(blocks, config)
-        else:
-            self.sampler = patches.from_pictures(images, preparation, models.block_size(self._net), config)
-        self._label_size = blocks[0].label_shape[:2] if blocks else self.sampler.window
-        self._unit = 1.0 if blocks else preparation.peak
-        clean = bool(images) and images[0].input is None
-        self._flips = choose({"auto": clean, "all": True, "none": False}, config.augment.flips, "augment.flips")
-        if isinstance(self._net, Chain):
-            self._check_sizes(self._net, must_match=bool(blocks) and config.loss == "euclidean")
-        self._grid = patches.on_grid(self._val, preparation, self.sampler.window[0], config.data.eval_stride)
-        kind = "Blocks of patches" if blocks else "Clean images" if clean else "Pairs"
-        channels = f"{'RGB' if preparation.inputs == 3 else 'one channel'}, ×{preparation.scale}, peak {self._unit:g}"
-        say(f"{kind} ({channels}): {len(train)} to train on, {len(self._val)} to validate on.")
+        self._patches = training_set.patch_format(preparation, self._patch_side(config))
+        self.sampler = training_set.sampler(preparation, self._patches, nets.block_size(self._net), config)
+        self._check_patch_size(must_match=self._patches.is_stored and config.loss == "euclidean")
+        if imports.is_import_path(model["name"]):
+            self._try_prediction()
+
+        # A mapping that is given by examples may have a direction, and our degradations have none.
+        flips = {"auto": training_set.makes_inputs, "all": True, "none": False}
+        self._flips = choose(flips, config.augment.flips, "augment.flips")
+        self._grid = []
+        if self._val and config.data.eval_stride:
+            side = self._patches.input_size[0]
+            self._grid = dataset.of(self._val).grid_patches(preparation, side, config.data.eval_stride)
+
+        channels = "RGB" if preparation.inputs == 3 else "one channel"
+        say(
+            f"{training_set.kind.capitalize()} ({channels}, ×{preparation.scale}, peak {self._patches.peak:g}): "
+            f"{len(train)} to train on, {len(self._val)} to validate on."
+        )
 
     def init(self, key: jax.Array) -> Variables:
         # Without the barrier XLA would work on the sample as it compiles, a hundred times slower than running.
-        inputs, _ = self._split(jax.lax.optimization_barrier(self._sample()))
+        inputs, _ = self._patches.unpack(jax.lax.optimization_barrier(self._sample()))
         return dict(self._net.init(key, inputs, **modules.mode(self._net, False)))
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         flip_key, dropout_key = jax.random.split(key)
-        inputs, labels = self._split(_flipped(batch["pixels"], flip_key) if self._flips else batch["pixels"])
-        outputs, changed = modules.apply_in_training(self._net, variables, dropout_key, inputs)
-        cut_off = np.subtract(inputs.shape[1:3], outputs.shape[1:3]) if outputs.ndim == 4 else np.array([-1])
-        if (cut_off < 0).any() or (cut_off % 2).any() or outputs.shape[-1] != labels.shape[-1]:
-            raise UserError(
-                f"For patches of {inputs.shape} the model gives {outputs.shape}. It must give their whole or their "
-                f"centre, with `outputs` = {labels.shape[-1]} channels."
-            )
-        size = np.minimum(outputs.shape[1:3], self._label_size)
-        error = patches.centre(outputs, size) - patches.centre(labels, size)
-        return {"pixels": self._measure(error)}, changed
+        inputs, targets = self._patches.unpack(batch["pixels"])
+        if self._flips:  # One key turns both alike.
+            inputs, targets = _randomly_flipped(inputs, flip_key), _randomly_flipped(targets, flip_key)
+        predictions, changed = modules.apply_in_training(self._net, variables, dropout_key, inputs)
+        return self._loss_terms(*patches.common_centre(predictions.astype(jnp.float32), targets)), changed
 
     def validate(self, variables: Variables) -> Scores:
         """With `data.eval_stride`, on a sparse grid of patches, which takes milliseconds."""
         if not self._grid:
             return self.evaluate(variables).scores
-        restorer = Restorer(saved.Saved(self.card, variables))
-        return {"patch_psnr": scores.patch_psnr(restorer, self._grid, lambda pair: pair)[0]}
+        restorer = Restorer(Saved(self.card, variables))
+        return {"patch_psnr": scores.patch_psnr(restorer, self._grid, read=lambda batch: batch)[0]}
 
     def evaluate(self, variables: Variables) -> Evaluation:
-        return evaluate(Restorer(saved.Saved(self.card, variables)), self._val).noting(self.membership.caveats())
+        evaluation = _evaluate_restorer(Restorer(Saved(self.card, variables)), self._val)
+        return evaluation.noting(self.membership.caveats())
 
     @classmethod
     def model_fields(cls, config: ConfigDict) -> set[str]:
-        return modules.fields(modules.find(models.MODELS, config.model.name))
+        return modules.fields(modules.find(nets.MODELS, config.model.name))
 
     @classmethod
-    def load(cls, saved: saved.Saved, scale: int | None = None) -> Restorer:
-        return Restorer(saved, scale)
+    def load(cls, saved: Saved, scale: int | None = None, ensemble: bool = False) -> Restorer:
+        return Restorer(saved, scale, ensemble)
 
     @classmethod
     def scoring(cls, model: Restorer, encoding: str, h5_order: str = "matlab") -> Scoring[Item]:
-        read_splits = functools.partial(sources.read, h5_order=h5_order, encoding=encoding)
-        return Scoring(read_splits, read_data, near_copies, functools.partial(evaluate, model), sources.BUILT_IN)
+        options = layouts.Options(h5_order, encoding, model.preparation.scale)
+        return _scoring(options, functools.partial(_evaluate_restorer, model))
+
+    @classmethod
+    def scoring_of(
+        cls, function: Callable[[np.ndarray], Any], config: ConfigDict, scale: int | None = None
+    ) -> Scoring[Item]:
+        """`config.data` says how clean images are degraded. By default the function gets their own channels."""
+        data = copy.deepcopy(config.data)
+        if scale is not None:
+            data.scale = scale
+        if data.channels == "auto":
+            data.channels = "rgb"
+
+        def evaluate(items: list[Item]) -> Evaluation:
+            found = dataset.of(items)
+            preparation = found.prepare(data)
+            return _evaluate(PlainFunction(function, found.makes_inputs), preparation, found)
+
+        return _scoring(layouts.Options(data.h5_order, data.encoding, data.scale), evaluate)
 
     @classmethod
     def check(cls, config: ConfigDict) -> Findings:
-        from laser_jax.restore import check  # It imports this module.
-
         return check.examine(config)
 
     @classmethod
@@ -153,52 +151,89 @@ class RestorationTask(Task):
 
     @classmethod
     def exportable(cls, model: Restorer, shape: tuple[int, int, int]) -> Exportable:
-        if model.preparation.dtype != "uint8":
-            raise UserError(f"An export takes 8-bit frames, and this model was trained on {model.preparation.dtype}.")
+        for dtype in (model.preparation.dtype, model.preparation.input_dtype):
+            if dtype not in ("uint8", None):
+                raise UserError(f"An export takes 8-bit frames, and this model was trained on {dtype}.")
         frame = lasers.example("beam", shape)
         return Exportable(model.traceable, frame, {"image": model(frame)}, tolerances={"image": 1})
 
-    def _split(self, windows: Array | np.ndarray) -> tuple[Images, Images]:
-        both = jnp.asarray(windows, jnp.float32) / self._unit
-        return both[..., : self._preparation.inputs], both[..., self._preparation.inputs :]
+    def _patch_side(self, config: ConfigDict) -> int:
+        side = config.data.window * nets.block_size(self._net)
+        multiple = nets.geometry_of(self._net, self._preparation).multiple
+        if side % multiple:
+            side = geometry.rounded_up(side, multiple)
+            say(f"The model takes sides that are a multiple of {multiple}, so patches are {side} pixels across.")
+        return side
+
+    def _check_patch_size(self, must_match: bool) -> None:
+        """Caffe's loss needs an output of just the labels' size. Others take the part that both share."""
+        layout = self._patches
+        border = nets.geometry_of(self._net, self._preparation).border
+        size = tuple(side * layout.scale - 2 * border for side in layout.input_size)
+        if min(size) < 1 or (must_match and size != layout.target_size):
+            raise UserError(
+                f"The model turns a patch of {layout.input_size} into {size}, and the labels are "
+                f"{layout.target_size}. Change its kernels, or the size of the patches."
+            )
+        geometry.check_size(self._net, self._preparation, layout.input_size)
+
+    def _try_prediction(self) -> None:
+        """Run a user's net as scoring will, so that it fails now if it is going to, and not after the last step."""
+        blank = jax.tree.map(
+            lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(self.init, jax.random.key(0))
+        )
+        image = np.zeros((*self._patches.input_size, self._preparation.inputs), np.float32)
+        try:
+            Restorer(Saved(self.card, blank)).restore(image, peak=1.0, scale=self._preparation.net_scale)
+        except UserError:
+            raise
+        except Exception as error:  # The net is the user's own code.
+            raise UserError(f"The model fails on images of the sizes that prediction uses: {error}") from None
 
     def _sample(self) -> np.ndarray:
-        plan = self.sampler.plan(0)
-        records = {record: self.sampler.load(record) for record in set(plan.records[:16].tolist())}
-        rng, (height, width), windows = np.random.default_rng(0), self.sampler.window, []
-        for record in np.resize(plan.records[:16], SAMPLE_PATCHES):
-            top, left = rng.integers(np.array(records[record].shape[:2]) // (height, width)) * (height, width)
-            windows.append(records[record][top : top + height, left : left + width])
+        """Windows as the feed gives them."""
+        numbers = self.sampler.plan(0).records[:SAMPLE_RECORDS]
+        records = {number: self.sampler.load(number) for number in set(numbers.tolist())}
+        size = np.array(self.sampler.window)
+        rng = np.random.default_rng(0)
+        windows = []
+        for number in np.resize(numbers, SAMPLE_PATCHES):
+            record = records[number]
+            top, left = rng.integers(record.shape[:2] // size) * size
+            windows.append(record[top : top + size[0], left : left + size[1]])
         return np.stack(windows)
 
-    def _check_sizes(self, net: Chain, must_match: bool) -> None:
-        lost = sum(size - 1 for i, size in enumerate(net.kernels) if not (net.padded and net.padded[i]))
-        size = tuple(side - lost for side in self.sampler.window)
-        if min(size) < 1 or (must_match and size != self._label_size):
-            raise UserError(
-                f"Kernels of {net.kernels} turn a patch of {self.sampler.window} into {size}, and the labels are "
-                f"{self._label_size}. Change the kernels, or the size of the patches."
-            )
+
+def _scoring(options: layouts.Options, evaluate: Callable[[list[Item]], Evaluation]) -> Scoring[Item]:
+    read_splits = functools.partial(layouts.read, options=options)
+    return Scoring(read_splits, splitting.read, splitting.near_copies, evaluate, layouts.BUILT_IN)
 
 
-def near_copies(train: list[Item], val: list[Item]) -> dict[str, str]:
-    """The name of each validation image whose label has a near copy in training, with that copy's."""
-    ours, theirs = ([item for item in items if isinstance(item, Picture)] for items in (val, train))
-    twins = likeness.near_copies([picture.label.read for picture in ours], [picture.label.read for picture in theirs])
-    return {ours[row].name: theirs[column].name for row, column in twins.items()}
+def _evaluate_restorer(restorer: Restorer, items: list[Item]) -> Evaluation:
+    if not items:
+        return Evaluation(dict(scores.NOTHING_SCORED), illustrate=list)
+    found = dataset.of(items)
+    return _evaluate(restorer, found.white_for(restorer.preparation), found)
 
 
-def evaluate(restorer: Restorer, items: list[Item]) -> Evaluation:
-    pages = [page for item in items if isinstance(item, Picture) for page in (item.label, item.input) if page]
-    if pages and all(page.survey.dtype == "uint16" for page in pages):
-        restorer = restorer.for_16_bits(levels.holding(0, max(page.survey.brightest for page in pages)).white)
-    found = scores.score(restorer, items)
-    return Evaluation(found, lambda: pictures.report_sections(restorer, items, found), found.get("images", ()))
+def _evaluate(model: scores.Model, preparation: Preparation, found: Dataset) -> Evaluation:
+    found.check(preparation)
+    if not found.holds_whole_images:
+        return Evaluation(scores.of_patches(model, found), illustrate=list)
+    results = scores.of_images(model, preparation, found)
+    rows = results["images"]
+
+    def illustrate() -> list[str]:
+        return pictures.report_sections(rows, lambda index: scores.compare(model, preparation, found.items[index]))
+
+    return Evaluation(results, illustrate, rows)
 
 
-def _flipped(windows: Images, key: jax.Array) -> Images:
-    """Each window in one of the eight ways that a square can lie."""
-    dice = jax.random.bernoulli(key, shape=(3, len(windows), 1, 1, 1))
-    windows = jnp.where(dice[0], windows[:, ::-1], windows)
-    windows = jnp.where(dice[1], windows[:, :, ::-1], windows)
-    return jnp.where(dice[2], windows.swapaxes(1, 2), windows) if windows.shape[1] == windows.shape[2] else windows
+def _randomly_flipped(images: Images, key: jax.Array) -> Images:
+    """Each image in one of the eight ways that a square can lie. An oblong one is not turned."""
+    flip_rows, flip_columns, transpose = jax.random.bernoulli(key, shape=(3, len(images), 1, 1, 1))
+    images = jnp.where(flip_rows, images[:, ::-1], images)
+    images = jnp.where(flip_columns, images[:, :, ::-1], images)
+    if images.shape[1] != images.shape[2]:
+        return images
+    return jnp.where(transpose, images.swapaxes(1, 2), images)

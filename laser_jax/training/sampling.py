@@ -10,6 +10,8 @@ from jaxtyping import Int
 
 T = TypeVar("T")
 
+GOLDEN_SECTION = (math.sqrt(5) - 1) / 2
+
 
 def step_rng(seed: int, step: int) -> np.random.Generator:
     return np.random.default_rng([seed, 0, step])
@@ -24,12 +26,14 @@ def shuffled_epochs(seed: int, count: int, positions: Int[np.ndarray, " n"]) -> 
     return records
 
 
-def shuffled_once(seed: int, count: int, start: int, length: int) -> Int[np.ndarray, " length"]:
+def shuffled_once(
+    seed: int, count: int, start: int, length: int, jump: float = GOLDEN_SECTION
+) -> Int[np.ndarray, " length"]:
     """A stretch of one fixed order of `count` items, repeated for ever. It stores nothing, however many they are.
 
-    Each item lies a golden section of the set beyond the last, so any stretch covers the set evenly.
+    Each item lies the share `jump` of the set beyond the last. With the golden section, any stretch covers it evenly.
     """
-    stride = round(count * (math.sqrt(5) - 1) / 2)
+    stride = round(count * jump)
     while math.gcd(stride, count) != 1:
         stride += 1
     first = ((start + seed * 1_000_003) * stride) % count

@@ -1,6 +1,7 @@
 """Caffe's and MATLAB's files, made here."""
 
 import json
+import re
 from pathlib import Path
 
 import h5py
@@ -100,8 +101,18 @@ def test_eval_scores_the_h5_file_that_it_is_given(folder, pair_run):
         laser_jax.evaluate(pair_run, folder / "train.h5")
 
 
+def test_the_compiled_schema_has_the_fields_of_the_proto_file():
+    messages = re.findall(r"message (\w+) {(.*?)}", schema.DESCRIPTORS.with_suffix(".proto").read_text(), re.DOTALL)
+    written = {f"caffe.{name}": re.findall(r"(\w+) = (\d+)[; ]", body) for name, body in messages}
+    compiled = {
+        name: [(field.name, str(field.number)) for field in message.DESCRIPTOR.fields]
+        for name, message in schema.message_classes().items()
+    }
+    assert compiled == written
+
+
 def test_weights_for_other_layer_names_are_refused(cli, folder):
-    net = schema._message("Net")()
+    net = schema.message_classes()["caffe.Net"]()
     net.layer.add(type="Convolution", name="old")
     (folder / "a.caffemodel").write_bytes(net.SerializeToString())
     made.write(folder / "CNN_solver.prototxt", SOLVER + 'weights: "a.caffemodel"')
@@ -161,7 +172,7 @@ def test_single_precision_with_a_1x1_last_layer(version):
 
 
 def test_a_caffemodel_with_zero_padding_and_a_leaky_relu(cli):
-    rng, net = np.random.default_rng(0), schema._message("Net")()
+    rng, net = np.random.default_rng(0), schema.message_classes()["caffe.Net"]()
     kernels = rng.normal(size=(2, 3, 3))
     for name, bottom, kernel in zip("ab", "xa", kernels, strict=True):
         settings = {"num_output": 1, "kernel_size": [3], "pad": [1]}

@@ -9,7 +9,8 @@ from PIL import Image
 from scipy import io
 
 import laser_jax
-from laser_jax.restore import hdf5, resizing
+from laser_jax.restore import resizing
+from laser_jax.restore.data import hdf5
 from tests import made
 
 CAFFEMODEL = "caffe/trained/SRCNN_iter_15000000.caffemodel"

@@ -1,6 +1,5 @@
 """Data, tiles, depth and scores."""
 
-import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -14,12 +13,12 @@ from skimage import color, metrics
 
 import laser_jax
 from laser_jax import UserError
-from laser_jax.models.card import Card
-from laser_jax.models.saved import Saved
-from laser_jax.restore import colour, predictor, scores, sources
-from laser_jax.restore.pairs import Preparation
-from laser_jax.restore.task import RestorationTask
+from laser_jax.media import images
+from laser_jax.restore import colour, tiles
+from laser_jax.restore.data import layouts
+from laser_jax.restore.metrics import psnr, ssim
 from tests import made
+from tests.restore.restorers import random_restorer, task_for
 
 MODELS = [
     {"name": "chain", "kernels": (5, 3, 3), "widths": (4, 4)},
@@ -27,21 +26,6 @@ MODELS = [
     {"name": "tests.own_models:Dilated"},
     {"name": "tests.own_models:Global"},
 ]
-
-
-def random_restorer(model, **preparation):
-    card = Card("restore", model, settings={"preparation": dataclasses.asdict(Preparation(**preparation))})
-    shapes = jax.eval_shape(predictor.build_net(card).init, jax.random.key(0), np.zeros((1, 48, 48, 1), np.float32))
-    rng = np.random.default_rng(0)
-    return predictor.Restorer(
-        Saved(card, jax.tree.map(lambda leaf: rng.normal(0, 0.2, leaf.shape).astype(np.float32), shapes))
-    )
-
-
-def task_for(name, **keys):
-    config = laser_jax.get_config(name)
-    config.update_from_flattened_dict({key.replace("__", "."): value for key, value in keys.items()})
-    return RestorationTask(config, None)
 
 
 @pytest.mark.parametrize("model", MODELS[:3], ids=lambda model: model["name"])
@@ -62,10 +46,10 @@ def test_a_net_that_sees_everything_is_not_tiled():
 
 
 def test_many_sizes_share_a_compilation():
-    restorer, before = random_restorer(MODELS[0] | {"widths": (3, 2)}), predictor._restore._cache_size()
+    restorer, before = random_restorer(MODELS[0] | {"widths": (3, 2)}), tiles.compiled_restore._cache_size()
     for side in range(20, 150, 9):
         restorer(np.zeros((side, 170 - side), np.uint8))
-    assert predictor._restore._cache_size() == before + 1
+    assert tiles.compiled_restore._cache_size() == before + 1
 
 
 def test_a_luma_model_leaves_chroma_alone(pair_run):
@@ -79,9 +63,9 @@ def test_a_luma_model_leaves_chroma_alone(pair_run):
 def test_psnr_ssim_and_luma_equal_scikit_images():
     a, b = made.texture((30, 40)), ndimage.gaussian_filter(made.texture((30, 40)), (1, 1, 0))
     papers = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
-    assert scores.ssim(a, b, 255) == pytest.approx(metrics.structural_similarity(a, b, **papers))
-    assert scores.psnr(a, b, 255) == pytest.approx(metrics.peak_signal_noise_ratio(a, b))
-    np.testing.assert_array_equal(colour.planes(a, 1, 255)[..., 0], color.rgb2ycbcr(a)[..., 0].round())
+    assert ssim(a, b, 255) == pytest.approx(metrics.structural_similarity(a, b, **papers))
+    assert psnr(a, b, 255) == pytest.approx(metrics.peak_signal_noise_ratio(a, b))
+    np.testing.assert_array_equal(colour.with_channels(a, 1, 255)[..., 0], color.rgb2ycbcr(a)[..., 0].round())
 
 
 def test_twelve_bits_are_fixed_from_the_training_set_and_kept(cli):
@@ -102,7 +86,7 @@ def test_twelve_bits_are_fixed_from_the_training_set_and_kept(cli):
 
 
 def test_colour_pairs_train_in_colour_and_the_red_label_is_a_choice(pairs):
-    photo, label = (np.asarray(sources.images.read(pairs / f"Train{kind}/0.png")) for kind in ("Photos", "Labels"))
+    photo, label = (np.asarray(images.read(pairs / f"Train{kind}/0.png")) for kind in ("Photos", "Labels"))
     small = {"data__path": str(pairs), "data__window": 11}
     np.testing.assert_array_equal(task_for("restore", **small).sampler.load(0), np.dstack([photo, label]))
     np.testing.assert_array_equal(
@@ -123,10 +107,8 @@ def test_the_original_recipe_takes_every_patch_once_an_epoch(pairs):
 def test_the_original_recipe_tests_on_patches_30_apart(pairs):
     task = task_for("srcnn_original", data__path=str(pairs))
     blank = jax.tree.map(np.zeros_like, task.init(jax.random.key(0)))
-    labels = [
-        color.rgb2ycbcr(sources.images.read(path))[4:7, 4:7, 0].round() for path in (pairs / "TestLabels").iterdir()
-    ]
-    assert task.validate(blank)["patch_psnr"] == pytest.approx(scores.psnr(np.array(labels), 0, 255), abs=1e-3)
+    labels = [color.rgb2ycbcr(images.read(path))[4:7, 4:7, 0].round() for path in (pairs / "TestLabels").iterdir()]
+    assert task.validate(blank)["patch_psnr"] == pytest.approx(psnr(np.array(labels), 0, 255), abs=1e-3)
 
 
 def test_a_set_larger_than_the_pool_stays_within_it(pairs):
@@ -137,18 +119,18 @@ def test_a_set_larger_than_the_pool_stays_within_it(pairs):
 
 def test_jpeg_degrades_in_colour(pairs):
     both = task_for("restore", data__path=str(pairs / "TrainLabels"), data__jpeg=10, data__window=8).sampler.load(0)
-    assert both.shape[2] == 6 and 10 < scores.psnr(both[..., :3], both[..., 3:], 255) < 30
+    assert both.shape[2] == 6 and 10 < psnr(both[..., :3], both[..., 3:], 255) < 30
 
 
 def test_pairs_go_by_natural_order_and_a_slip_is_refused(pairs):
     labels = Path(shutil.copytree(pairs, "data"), "TrainLabels")
     for number in range(6):
         (labels / f"{number}.png").rename(labels / f"label {number + 7}.png")
-    found = sources.read("data", ("train",), "matlab", "utf-8")["train"]
-    assert [(p.input.path.stem, p.label.path.stem) for p in found][2:4] == [("2", "label 9"), ("3", "label 10")]
+    found = layouts.read("data", ("train",), layouts.Options())["train"]
+    assert [(p.input.path.stem, p.target.path.stem) for p in found][2:4] == [("2", "label 9"), ("3", "label 10")]
     (labels / "label 9.png").rename(labels / "label 99.png")
     with pytest.raises(UserError, match=r"2\.png pairs with label 10\.png, but it plainly fits label 99\.png"):
-        sources.read("data", ("train",), "matlab", "utf-8")
+        layouts.read("data", ("train",), layouts.Options())
 
 
 def test_unequal_counts_and_sizes_are_refused(cli, pairs):

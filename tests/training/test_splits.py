@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from laser_jax import main
 from laser_jax.media import likeness
-from laser_jax.restore import sources
+from laser_jax.restore.data import layouts
 from laser_jax.training import splits
 from tests import made
 
@@ -90,7 +90,7 @@ def test_eval_scores_what_the_run_held_out_though_the_folder_has_changed(cli, ru
 
 def test_a_run_without_names_resumes_and_is_scored_on_the_split_that_it_made(cli, run):
     """The first release held out the last 15% in natural order, hashes and all."""
-    pairs = sources.read("data", ("train",), "matlab", "utf-8")["train"]
+    pairs = layouts.read("data", ("train",), layouts.Options())["train"]
     assert {pair.name for pair in pairs[10:]} != HELD_OUT
     description = json.loads((run / "run.json").read_text())
     for key, members in {"training images": pairs[:10], "validation images": pairs[10:]}.items():
@@ -109,7 +109,7 @@ def test_a_run_without_names_resumes_and_is_scored_on_the_split_that_it_made(cli
 
 
 def test_a_stored_list_of_names_is_read(cli, run):
-    pair = sources.read("data", ("train",), "matlab", "utf-8")["train"][0]
+    pair = layouts.read("data", ("train",), layouts.Options())["train"][0]
     stored = {"format_version": 1, "train": [], "val": [[pair.name, pair.digest]], "copies": {}}
     made.write(run / "split.json", stored)
     assert scored(cli)[0] == [pair.name]
@@ -163,7 +163,7 @@ def test_noisy_pairs_of_one_still_scene_have_not_slipped():
         for folder, noise in (("Photos", 40), ("Labels", 5)):
             noisy = made.texture(SIZE) + rng.normal(0, noise, (*SIZE[::-1], 3))
             made.save(Path(f"data/{folder}/{number}.png"), noisy.clip(0, 255).astype(np.uint8))
-    assert len(sources.read("data", ("train",), "matlab", "utf-8")["train"]) == 30
+    assert len(layouts.read("data", ("train",), layouts.Options())["train"]) == 30
 
 
 def test_near_copies_agree_with_comparing_every_pair():

@@ -9,7 +9,7 @@ import numpy as np
 
 from laser_jax.messages import UserError, choose
 from laser_jax.restore.caffe import schema
-from laser_jax.restore.chains import Layer
+from laser_jax.restore.chains import LINEAR, Layer
 
 AROUND_THE_CHAIN = ("HDF5Data", "EuclideanLoss", "Input", "Split")
 # A blob is out, in, height, width. Patches from MATLAB were transposed, so the filters learnt from them are too.
@@ -21,28 +21,29 @@ class Convolution:
     source: Any  # The layer's message.
     size: int
     padded: bool
-    slope: float = 1.0
+    slope: float = LINEAR
 
 
 def convolutions(layers: Iterable[Any], path: Path) -> list[Convolution]:
     """The chain, with each ReLU joined to its convolution. Anything that a chain can't express is refused."""
     chain: list[Convolution] = []
-    flowing: list[str] = []  # The names of the chain's latest output.
+    latest_blobs: list[str] = []  # The names of the chain's latest output.
     for layer in layers:
         where = f"{path}, layer {layer.name!r}"
         if layer.type in AROUND_THE_CHAIN:
-            if layer.type == "EuclideanLoss" and not set(flowing) & set(layer.bottom):
+            if layer.type == "EuclideanLoss" and not set(latest_blobs) & set(layer.bottom):
                 raise UserError(f"{where} does not read the last layer's output. Only a plain chain is supported.")
-            flowing += layer.top if layer.type == "Split" and layer.bottom[0] in flowing else []
+            if layer.type == "Split" and layer.bottom[0] in latest_blobs:
+                latest_blobs += layer.top
             continue
         if layer.type not in ("Convolution", "ReLU"):
             raise UserError(f"{where}: the type {layer.type} is not supported. Only Convolution and ReLU are.")
-        if len(layer.bottom) != 1 or len(layer.top) != 1 or (flowing and layer.bottom[0] not in flowing):
+        if len(layer.bottom) != 1 or len(layer.top) != 1 or (latest_blobs and layer.bottom[0] not in latest_blobs):
             raise UserError(f"{where} does not read the layer before it. Only a plain chain is supported.")
-        flowing = list(layer.top)
+        latest_blobs = list(layer.top)
         if layer.type == "Convolution":
             chain.append(_convolution(layer, where))
-        elif chain and chain[-1].slope == 1:
+        elif chain and chain[-1].slope == LINEAR:
             chain[-1].slope = layer.relu_param.negative_slope
         else:
             raise UserError(f"{where}: a ReLU is supported only straight after a Convolution.")
@@ -69,7 +70,8 @@ def read_caffemodel(path: Path, h5_order: str) -> list[Layer]:
 def _convolution(layer: Any, where: str) -> Convolution:
     settings = layer.convolution_param
     sizes = set(settings.kernel_size) or {settings.kernel_h, settings.kernel_w}
-    pads, size = set(settings.pad) or {settings.pad_h, settings.pad_w}, max(sizes)
+    pads = set(settings.pad) or {settings.pad_h, settings.pad_w}
+    size = max(sizes)
     refusals = {
         "a kernel_size that is not square and odd": len(sizes) > 1 or size % 2 == 0,
         "a pad other than 0 or half the kernel": pads not in ({0}, {size // 2}),

@@ -8,12 +8,14 @@ from ml_collections import ConfigDict
 
 from laser_jax import defaults
 from laser_jax.messages import UserError
-from laser_jax.restore import hdf5
 from laser_jax.restore.caffe import nets, schema
 from laser_jax.restore.chains import Filler
+from laser_jax.restore.data import hdf5
 
 POLICIES = ("fixed", "step", "multistep", "exp", "inv", "poly", "sigmoid")
-TRAIN, TEST = range(2)
+TRAIN, TEST = range(2)  # Caffe's phases.
+STEPS_PER_CALL = 100  # Caffe's nets are so small that dispatching a step costs as much as taking it.
+SHORT_RUN = 1000  # Without a `display`, a run of no more steps than this logs every one.
 
 
 def to_config(solver_path: str) -> ConfigDict:
@@ -32,8 +34,8 @@ def to_config(solver_path: str) -> ConfigDict:
     config.loss = "euclidean"
     config.seed = max(0, solver.random_seed)
     config.num_steps = solver.max_iter
-    config.steps_per_call = 100
-    config.log_every = solver.display or (1 if solver.max_iter <= 1000 else 100)
+    config.steps_per_call = STEPS_PER_CALL
+    config.log_every = solver.display or (1 if solver.max_iter <= SHORT_RUN else STEPS_PER_CALL)
     config.eval_every = solver.test_interval
     config.checkpoint_every = solver.snapshot or config.checkpoint_every
     config.data.hold_out = False
@@ -49,26 +51,28 @@ def to_config(solver_path: str) -> ConfigDict:
         config.data.eval_path = str(hdf5.resolve(_data_layer(tested, test_path).source, test_path))
     inputs = hdf5.blocks(hdf5.listed(Path(config.data.path), "utf-8")[:1], "matlab")[0]
     _set_model(config, layers, inputs, net_path)
+    if solver.weights:
+        config.init = str(_first_weights(solver, layers, path))
+    return config
+
+
+def _first_weights(solver: Any, layers: list[Any], path: Path) -> Path:
     if len(solver.weights) > 1:
         raise UserError(f"{path}: more than one `weights` file is not supported.")
-    if solver.weights:
-        weights = hdf5.resolve(solver.weights[0], path)
-        ours, theirs = (
-            [layer.name for layer in net if layer.type == "Convolution"]
-            for net in (layers, schema.read_weights(weights).layer)
+    weights = hdf5.resolve(solver.weights[0], path)
+    ours = [layer.name for layer in layers if layer.type == "Convolution"]
+    theirs = [layer.name for layer in schema.read_weights(weights).layer if layer.type == "Convolution"]
+    if ours != theirs:  # Caffe copies by name, and starts the other layers afresh.
+        raise UserError(
+            f"{path}: `weights` has the layers {theirs} and the net {ours}. Only a full match is supported."
         )
-        if ours != theirs:  # Caffe copies by name, and starts the other layers afresh.
-            raise UserError(
-                f"{path}: `weights` has the layers {theirs} and the net {ours}. Only a full match is supported."
-            )
-        config.init = str(weights)
-    return config
+    return weights
 
 
 def _set_optimizer(settings: ConfigDict, solver: Any, path: Path) -> None:
     refusals = {
         f"type {solver.type!r}": solver.type != "SGD",
-        f"solver_type {schema.ENUMS['SolverType'][solver.solver_type]}": solver.solver_type,
+        f"solver_type {schema.enum_name(solver, 'solver_type')}": solver.solver_type,
         f"regularization_type {solver.regularization_type!r}": solver.regularization_type != "L2",
         f"lr_policy {solver.lr_policy!r}": solver.lr_policy not in POLICIES,
         "lr_policy 'step' without a stepsize": solver.lr_policy == "step" and solver.stepsize < 1,
@@ -77,9 +81,11 @@ def _set_optimizer(settings: ConfigDict, solver: Any, path: Path) -> None:
         if found:
             raise UserError(f"{path}: {setting} is not supported.")
     settings.update(name="caffe_sgd", schedule=solver.lr_policy, warmup_steps=0, nesterov=False)
-    settings.update(stepsize=solver.stepsize, stepvalues=tuple(solver.stepvalue), learning_rate=_typed(solver.base_lr))
-    settings.update({key: _typed(getattr(solver, key)) for key in ("momentum", "weight_decay", "gamma", "power")})
-    settings.clip_norm = max(0.0, _typed(solver.clip_gradients)) / solver.iter_size  # Caffe clips the sum.
+    settings.update(
+        stepsize=solver.stepsize, stepvalues=tuple(solver.stepvalue), learning_rate=_as_decimal(solver.base_lr)
+    )
+    settings.update({key: _as_decimal(getattr(solver, key)) for key in ("momentum", "weight_decay", "gamma", "power")})
+    settings.clip_norm = max(0.0, _as_decimal(solver.clip_gradients)) / solver.iter_size  # Caffe clips the sum.
 
 
 def _set_model(config: ConfigDict, layers: list[Any], data: hdf5.Block, path: Path) -> None:
@@ -90,37 +96,45 @@ def _set_model(config: ConfigDict, layers: list[Any], data: hdf5.Block, path: Pa
         raise UserError(f"{path}: the HDF5Data layer must give `data`, to the first convolution, and `label`.")
     if len(losses) != 1 or "label" not in losses[0].bottom:
         raise UserError(f"{path} must end in one EuclideanLoss, against `label`.")
-    if any(set(layer.loss_weight) - {float(layer is losses[0])} for layer in layers):
-        raise UserError(f"{path}: loss_weight is not supported. Scale base_lr instead.")
+    for layer in layers:
+        usual_weight = 1.0 if layer is losses[0] else 0.0
+        if any(weight != usual_weight for weight in layer.loss_weight):
+            raise UserError(f"{path}: loss_weight is not supported. Scale base_lr instead.")
     shared = [spec.name for layer in layers for spec in layer.param if spec.name]
     if len(set(shared)) < len(shared):
         raise UserError(f"{path}: weights shared through a param's `name` are not supported.")
     widths = [data.input_shape[2], *(c.source.convolution_param.num_output for c in chain)]
-    if widths[-1] != data.label_shape[2]:
-        raise UserError(f"{path}: the last num_output is {widths[-1]}, and labels have {data.label_shape[2]} channels.")
+    if widths[-1] != data.target_shape[2]:
+        raise UserError(
+            f"{path}: the last num_output is {widths[-1]}, and labels have {data.target_shape[2]} channels."
+        )
 
     fillers = []
     for i, convolution in enumerate(chain):
-        settings, specs = convolution.source.convolution_param, list(convolution.source.param)
-        where, area = f"{path}, layer {convolution.source.name!r}", convolution.size**2
-        fans = {"weight": (widths[i] * area, widths[i + 1] * area), "bias": (1, widths[i + 1])}
-        weights, biases = (_filler(getattr(settings, f"{kind}_filler"), *fans[kind], where) for kind in fans)
+        settings = convolution.source.convolution_param
+        where = f"{path}, layer {convolution.source.name!r}"
+        inputs, outputs, taps = widths[i], widths[i + 1], convolution.size**2
+        weights = _filler(settings.weight_filler, inputs * taps, outputs * taps, where)
+        biases = _filler(settings.bias_filler, 1, outputs, where)
         fillers.append((weights, biases if settings.bias_term else ("normal", 0.0, 0.0)))
         for key in ("lr_mult", "decay_mult"):
-            weight, bias = ([_typed(getattr(spec, key)) for spec in specs] + [1.0, 1.0])[:2]
-            config.optimizer[key][f"conv{i + 1}"] = weight, bias * settings.bias_term
+            stated = [_as_decimal(getattr(spec, key)) for spec in convolution.source.param]
+            for_weights, for_biases, *_ = *stated, 1.0, 1.0
+            # A layer without biases has zeros that never change.
+            config.optimizer[key][f"conv{i + 1}"] = for_weights, for_biases if settings.bias_term else 0.0
     config.model.update(name="chain", widths=tuple(widths[1:-1]), fillers=tuple(fillers))
     config.model.kernels = tuple(convolution.size for convolution in chain)
-    config.model.slopes = tuple(_typed(convolution.slope) for convolution in chain)
+    config.model.slopes = tuple(_as_decimal(convolution.slope) for convolution in chain)
     config.model.padded = tuple(convolution.padded for convolution in chain)
 
 
 def _filler(filler: Any, fan_in: int, fan_out: int, where: str) -> Filler:
-    fan = (fan_in, fan_out, (fan_in + fan_out) / 2)[filler.variance_norm]
+    fans = {"FAN_IN": fan_in, "FAN_OUT": fan_out, "AVERAGE": (fan_in + fan_out) / 2}
+    fan = fans[schema.enum_name(filler, "variance_norm")]
     known = {
-        "constant": ("normal", _typed(filler.value), 0.0),
-        "gaussian": ("normal", _typed(filler.mean), _typed(filler.std)),
-        "uniform": ("uniform", _typed(filler.min), _typed(filler.max)),
+        "constant": ("normal", _as_decimal(filler.value), 0.0),
+        "gaussian": ("normal", _as_decimal(filler.mean), _as_decimal(filler.std)),
+        "uniform": ("uniform", _as_decimal(filler.min), _as_decimal(filler.max)),
         "xavier": ("uniform", -((3 / fan) ** 0.5), (3 / fan) ** 0.5),
         "msra": ("normal", 0.0, (2 / fan) ** 0.5),
     }
@@ -145,6 +159,6 @@ def _data_layer(layers: list[Any], path: Path) -> Any:
     return found[0]
 
 
-def _typed(value: float) -> float:
+def _as_decimal(value: float) -> float:
     """A float32 as the decimal that was typed: 0.01, not 0.009999999776."""
     return float(str(np.float32(value)))

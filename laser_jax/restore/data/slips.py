@@ -19,7 +19,7 @@ MIN_STEADY_PAIRS = 8
 ROUNDING = 1e-5  # Misfits closer than this are equal.
 
 
-def refuse_slips(
+def refuse(
     inputs: likeness.Readers, labels: likeness.Readers, paths: Sequence[tuple[Path, Path]], by_name: bool
 ) -> None:
     """`paths` are each pair's input and label. Matching names are some evidence, so they need two misfits, not one."""

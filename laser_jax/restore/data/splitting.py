@@ -1,0 +1,75 @@
+"""A config's training and validation items."""
+
+from collections import Counter
+
+import numpy as np
+from jaxtyping import Bool
+from ml_collections import ConfigDict
+
+from laser_jax.messages import UserError, say, some
+from laser_jax.restore.data import dataset, layouts
+from laser_jax.restore.data.dataset import Item
+from laser_jax.training import splits
+from laser_jax.training.membership import EarlierSplit
+
+MAX_HELD_OUT = 50  # Whole images are slow to score, and this many settle the mean.
+
+
+def read(config: ConfigDict, earlier: EarlierSplit | None = None) -> tuple[list[Item], list[Item]]:
+    """Training and validation data, with the latter held out if the user gave none."""
+    data = config.data
+    options = layouts.Options(data.h5_order, data.encoding, data.scale)
+    source = data.inputs or data.path or layouts.BUILT_IN
+    if data.inputs or data.targets:
+        if data.path or not (data.inputs and data.targets):
+            raise UserError("Give data.inputs and data.targets together, and without data.path.")
+        found = {"train": layouts.read_pairs(data.inputs, data.targets, options)}
+    else:
+        found = layouts.read(source, ("train",) if data.eval_path else ("train", "val"), options)
+    if "train" not in found:
+        raise UserError(f"{source} holds validation data only. Add TrainPhotos and TrainLabels, or a train folder.")
+    items = found["train"]
+
+    if data.eval_path:
+        scale = data.scale or dataset.of(items).own_scale()
+        others = layouts.read(data.eval_path, ("val",), layouts.Options(data.h5_order, data.encoding, scale))
+        return items, next(iter(others.values()))
+    if "val" in found or not data.hold_out:
+        return items, found.get("val", [])
+
+    held = _held_out(items) if earlier is None else _held_out_earlier(items, earlier)
+    train = [item for item, is_held in zip(items, held, strict=True) if not is_held]
+    val = [item for item, is_held in zip(items, held, strict=True) if is_held]
+    say(f"{source} has no validation split, so {len(val)} are held out: {some([item.name for item in val])}")
+    return train, val
+
+
+def near_copies(train: list[Item], val: list[Item]) -> dict[str, str]:
+    """The name of each validation item that has a near copy in training, with that copy's."""
+    return dataset.of(val).near_copies(dataset.of(train)) if train and val else {}
+
+
+def _held_out(items: list[Item]) -> Bool[np.ndarray, " items"]:
+    """Whole stacks or subfolders, as their slices are near copies. A lone stack can only give its last slices."""
+    groups = [item.group for item in items]
+    if len(set(groups)) == 1:
+        groups = [item.name for item in items]
+    sizes = Counter(groups)
+    candidates = [group for group, is_held in zip(sizes, splits.hold_out(list(sizes)), strict=True) if is_held]
+    chosen: set[str] = set()
+    for group in reversed(candidates):
+        if chosen and sum(sizes[other] for other in chosen) + sizes[group] > MAX_HELD_OUT:
+            break
+        chosen.add(group)
+    return np.array([group in chosen for group in groups])
+
+
+def _held_out_earlier(items: list[Item], earlier: EarlierSplit) -> Bool[np.ndarray, " items"]:
+    names = [item.name for item in items]
+    if earlier.stored is None:  # The run does not list its items. It was split by just this rule.
+        held = splits.hold_out_as_named(names)
+        held[np.flatnonzero(held)[:-MAX_HELD_OUT]] = False
+        return held
+    val_names = {name for name, _ in earlier.stored.val}
+    were_renamed = len(items) == len(earlier.stored.train) + len(earlier.stored.val) and not val_names <= set(names)
+    return _held_out(items) if were_renamed else np.array([name in val_names for name in names])

@@ -1,0 +1,48 @@
+"""Losses by their names in a config. Each takes a batch of predictions and of targets, with white at 1."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from laser_jax.messages import UserError
+from laser_jax.models import imports
+from laser_jax.restore.chains import Images
+from laser_jax.training.task import LossTerms
+
+
+def mse(prediction: Images, target: Images) -> Float[Array, ""]:
+    """mean((prediction - target)²)"""
+    return jnp.mean((prediction - target) ** 2)
+
+
+def l1(prediction: Images, target: Images) -> Float[Array, ""]:
+    """mean(|prediction - target|)"""
+    return jnp.mean(jnp.abs(prediction - target))
+
+
+def euclidean(prediction: Images, target: Images) -> Float[Array, ""]:
+    """Caffe's EuclideanLoss: sum((prediction - target)²) / (2 × batch size)"""
+    return jnp.sum((prediction - target) ** 2) / (2 * len(target))
+
+
+LOSSES: dict[str, Callable[..., Any]] = {"mse": mse, "l1": l1, "euclidean": euclidean}
+
+
+def build(config: ConfigDict) -> Callable[[Images, Images], LossTerms]:
+    """The config's loss with its settings, as a function that always gives named terms."""
+    function = imports.bound(imports.find(LOSSES, config.loss, "loss"), config.get("loss_settings", {}), config.loss)
+
+    def terms(prediction: Images, target: Images) -> LossTerms:
+        found = function(prediction, target)
+        named = dict(found) if isinstance(found, Mapping) else {"pixels": found}
+        if not named or not all(isinstance(name, str) and jnp.isscalar(term) for name, term in named.items()):
+            raise UserError(
+                f"The loss {config.loss} must return one number, or a dict of names and numbers. "
+                "Take the mean over the batch."
+            )
+        return {name: jnp.asarray(term, jnp.float32) for name, term in named.items()}
+
+    return terms

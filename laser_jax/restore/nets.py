@@ -1,0 +1,91 @@
+"""The restoration nets, by their names in a config."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from laser_jax.messages import UserError
+from laser_jax.models import modules
+from laser_jax.models.card import Card
+from laser_jax.models.layers import depth_to_space, space_to_depth
+from laser_jax.restore import geometry, resizing
+from laser_jax.restore.chains import Chain, Images, Srcnn
+from laser_jax.restore.preparation import Preparation
+
+INPUT_GAIN = 4.0  # Photographs in 0..1 have a standard deviation of about a quarter.
+RESIDUAL_GAIN = 1 / 8  # The change that a net makes is small beside the image.
+
+
+class ResNet(nn.Module):
+    """EDSR's residual blocks (Lim et al., 2017), which work at low resolution on pixels moved into channels.
+
+    For super-resolution, `block` is the scale, so that they work on the small image's own grid.
+    """
+
+    outputs: int
+    block: int = 2
+    width: int = 32
+    depth: int = 4
+    scale: int = 1  # Above 1, the net takes the small image.
+    dtype: Any = jnp.float32
+
+    @property
+    def receptive_radius(self) -> int:
+        """A block for each convolution, and one for a pixel's place in its own block."""
+        return (2 * self.depth + 3) * self.block
+
+    @nn.compact
+    def __call__(self, images: Images) -> Images:
+        _, height, width, inputs = images.shape
+        padded = jnp.pad(images, ((0, 0), (0, -height % self.block), (0, -width % self.block), (0, 0)), mode="edge")
+        # The first and last layers stay in float32: bfloat16 can't tell 256 levels apart.
+        x = nn.Conv(self.width, (3, 3))(INPUT_GAIN * (space_to_depth(padded, self.block) - 0.5))
+        for _ in range(self.depth):
+            inner = nn.relu(nn.Conv(self.width, (3, 3), dtype=self.dtype)(x))
+            x = x + nn.Conv(self.width, (3, 3), kernel_init=nn.initializers.zeros, dtype=self.dtype)(inner)
+        factor = self.block * self.scale
+        residual = nn.Conv(self.outputs * factor**2, (3, 3), kernel_init=nn.initializers.zeros)(x)
+        residual = depth_to_space(residual, factor)[:, : height * self.scale, : width * self.scale]
+
+        baseline = images if inputs <= self.outputs else images.mean(axis=-1, keepdims=True)
+        if self.scale > 1:
+            baseline = jax.vmap(lambda image: resizing.enlarged(image, self.scale))(baseline)
+        return baseline + RESIDUAL_GAIN * residual
+
+
+MODELS: dict[str, type[nn.Module]] = {"chain": Chain, "srcnn": Srcnn, "resnet": ResNet}
+
+
+def build(card: Card, dtype: Any = jnp.float32) -> nn.Module:
+    """A net that enlarges by itself is offered `scale`, besides `outputs` and `dtype`."""
+    preparation = Preparation(**card.settings["preparation"])
+    offered = {"outputs": preparation.outputs, "dtype": dtype}
+    if not preparation.upsample:
+        offered["scale"] = preparation.scale
+    elif "scale" not in card.model and "scale" in _required_fields(modules.find(MODELS, card.model["name"])):
+        raise UserError(f"{card.model['name']} needs a scale. If it takes the small image, set data.upsample=False.")
+    return modules.build(MODELS, card.model, **offered)
+
+
+def default_block(preparation: Preparation) -> int:
+    """The small image's own grid for super-resolution, and otherwise half the resolution."""
+    return 1 if preparation.net_scale > 1 else max(2, preparation.scale)
+
+
+def block_size(net: nn.Module) -> int:
+    """The side of the squares that a net moves into channels. In a user's net, `block` may mean anything."""
+    return net.block if isinstance(net, ResNet) else 1
+
+
+def geometry_of(net: nn.Module, preparation: Preparation) -> geometry.Geometry:
+    """The built-in nets take any size, and need no tracing to show it."""
+    if type(net) in MODELS.values():
+        return geometry.Geometry(multiple=1, border=net.border if isinstance(net, Chain) else 0)
+    return geometry.measure(net, preparation)
+
+
+def _required_fields(kind: type[nn.Module]) -> set[str]:
+    return {field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING}
