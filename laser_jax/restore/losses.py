@@ -12,10 +12,21 @@ from laser_jax.models import imports
 from laser_jax.restore.chains import Images
 from laser_jax.training.task import LossTerms
 
+SMALLEST_ERROR = 1e-3  # A quarter of an 8-bit level. It keeps the gradient of a root finite at zero.
+
 
 def mse(prediction: Images, target: Images) -> Float[Array, ""]:
     """mean((prediction - target)²)"""
     return jnp.mean((prediction - target) ** 2)
+
+
+def rmse(prediction: Images, target: Images) -> Float[Array, ""]:
+    """The mean over patches of sqrt(mean((prediction - target)²)).
+
+    Like a mean of PSNRs over images, it counts an error for more in a smooth patch than in a busy one.
+    """
+    squared_errors = jnp.mean((prediction - target) ** 2, axis=(1, 2, 3))
+    return jnp.mean(jnp.sqrt(squared_errors + SMALLEST_ERROR**2))
 
 
 def l1(prediction: Images, target: Images) -> Float[Array, ""]:
@@ -28,7 +39,7 @@ def euclidean(prediction: Images, target: Images) -> Float[Array, ""]:
     return jnp.sum((prediction - target) ** 2) / (2 * len(target))
 
 
-LOSSES: dict[str, Callable[..., Any]] = {"mse": mse, "l1": l1, "euclidean": euclidean}
+LOSSES: dict[str, Callable[..., Any]] = {"mse": mse, "rmse": rmse, "l1": l1, "euclidean": euclidean}
 
 
 def build(config: ConfigDict) -> Callable[[Images, Images], LossTerms]:

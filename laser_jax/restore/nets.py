@@ -11,7 +11,7 @@ from laser_jax.messages import UserError
 from laser_jax.models import modules
 from laser_jax.models.card import Card
 from laser_jax.models.layers import depth_to_space, space_to_depth
-from laser_jax.restore import geometry, resizing
+from laser_jax.restore import geometry, resizing, winograd
 from laser_jax.restore.chains import Chain, Images, Srcnn
 from laser_jax.restore.preparation import Preparation
 
@@ -38,16 +38,29 @@ class ResNet(nn.Module):
         return (2 * self.depth + 3) * self.block
 
     @nn.compact
-    def __call__(self, images: Images) -> Images:
+    def __call__(self, images: Images, train: bool = False) -> Images:
         _, height, width, inputs = images.shape
         padded = jnp.pad(images, ((0, 0), (0, -height % self.block), (0, -width % self.block), (0, 0)), mode="edge")
         # The first and last layers stay in float32: bfloat16 can't tell 256 levels apart.
-        x = nn.Conv(self.width, (3, 3))(INPUT_GAIN * (space_to_depth(padded, self.block) - 0.5))
-        for _ in range(self.depth):
-            inner = nn.relu(nn.Conv(self.width, (3, 3), dtype=self.dtype)(x))
-            x = x + nn.Conv(self.width, (3, 3), kernel_init=nn.initializers.zeros, dtype=self.dtype)(inner)
+        x = nn.Conv(self.width, (3, 3), name="Conv_0")(INPUT_GAIN * (space_to_depth(padded, self.block) - 0.5))
+        in_tiles = train and self.dtype == jnp.float32 and winograd.is_faster(x)
+
+        def conv(number: int, features: int, kernel_init: Any, dtype: Any) -> nn.Module:
+            if in_tiles:
+                return winograd.Conv(features, kernel_init, name=f"Conv_{number}")
+            return nn.Conv(features, (3, 3), kernel_init=kernel_init, dtype=dtype, name=f"Conv_{number}")
+
+        # Each branch ends in zeros, so the net starts as the identity.
+        random, zeros = nn.initializers.lecun_normal(), nn.initializers.zeros
+        if in_tiles:
+            x = winograd.to_tiles(x)
+        for index in range(self.depth):
+            inner = nn.relu(conv(2 * index + 1, self.width, random, self.dtype)(x))
+            x = x + conv(2 * index + 2, self.width, zeros, self.dtype)(inner)
         factor = self.block * self.scale
-        residual = nn.Conv(self.outputs * factor**2, (3, 3), kernel_init=nn.initializers.zeros)(x)
+        residual = conv(2 * self.depth + 1, self.outputs * factor**2, zeros, jnp.float32)(x)
+        if in_tiles:
+            residual = winograd.from_tiles(residual)
         residual = depth_to_space(residual, factor)[:, : height * self.scale, : width * self.scale]
 
         baseline = images if inputs <= self.outputs else images.mean(axis=-1, keepdims=True)

@@ -38,6 +38,15 @@ def test_tiled_equals_untiled(model):
         np.testing.assert_allclose(tiled, whole, atol=1e-5)
 
 
+def test_winograds_convolution_in_training_equals_the_plain_one():
+    restorer = random_restorer(MODELS[1] | {"depth": 1})
+    patches = np.random.default_rng(0).random((3, 24, 36, 1), np.float32)
+    apply = jax.jit(restorer.net.apply, static_argnames="train")
+    plain, in_tiles = (apply(restorer.saved.variables, patches, train=train) for train in (False, True))
+    assert not np.array_equal(plain, in_tiles)
+    np.testing.assert_allclose(in_tiles, plain, atol=1e-5)
+
+
 def test_a_net_that_sees_everything_is_not_tiled():
     restorer, image = random_restorer(MODELS[3]), np.zeros((16, 640), np.float32)
     changed = image.copy()
