@@ -17,8 +17,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 Shape = tuple[int, ...]
 
-UNARY = ("Abs", "Ceil", "Clip", "Elu", "Exp", "Floor", "LeakyRelu", "Log", "Neg", "Reciprocal", "Relu", "Round")
-UNARY += ("Sigmoid", "Sqrt", "Tanh")
+ACTIVATIONS = ("Elu", "LeakyRelu", "Relu", "Sigmoid", "Tanh")
+UNARY = ("Abs", "Ceil", "Clip", "Exp", "Floor", "Log", "Neg", "Reciprocal", "Round", "Sqrt", *ACTIVATIONS)
 BINARY = {"Add": "Add", "Sub": "Sub", "Mul": "Mul", "Div": "Div", "Max": "Max", "Min": "Min", "And": "Mul", "Or": "Max"}
 COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")

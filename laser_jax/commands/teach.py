@@ -38,7 +38,7 @@ def run(arguments: Sequence[str]) -> None:
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise UserError(f"--output must end in .yaml, and is {path}.")
     picture = path.with_name(f"{path.stem}.jpg")
-    camera = settings.Settings(**{name: values[name].value for name in SOURCE_SETTINGS}).camera()
+    camera = settings.Settings(**{name: getattr(values, name) for name in SOURCE_SETTINGS}).camera()
     with outputs.Folder(path.parent, values.overwrite, inputs=[Path(values.input)]) as folder:
         folder.check([path, site.view_path(path), picture])
         clip = teaching.read_clip(values.input, camera)

@@ -43,7 +43,7 @@ def run(arguments: Sequence[str]) -> None:
     parsing.define_overwrite_flag(values)
     define_settings(values, settings.FIELDS)
     parsing.parse(values, arguments, __doc__)
-    given = {name: values[name].value for name in settings.FIELDS if values[name].present}
+    given = {name: getattr(values, name) for name in settings.FIELDS if values[name].present}
 
     if not (values.site or values.model):
         raise UserError("Give --site, or --model. --help has an example of each.")

@@ -110,7 +110,7 @@ class ModelJudge:
     """A site of one beam, which is whatever the model finds."""
 
     def __init__(self, detector: Detector, beam: Beam) -> None:
-        self.beams = (beam,)
+        self.beams: tuple[Beam, ...] = (beam,)
         self._detector = detector
         self._usual_detail: float | None = None
         self._measured_at_s = -math.inf

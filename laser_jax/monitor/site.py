@@ -5,6 +5,7 @@ import difflib
 import json
 import math
 import textwrap
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from laser_jax.polylines import Polyline
 FORMAT = 1
 MAX_BYTES = 200_000
 MAX_BEAMS, MAX_NAME = 24, 60
+UNSENDABLE = ("Cc", "Cs")  # Control characters and lone surrogates, which MQTT forbids.
 LEAST_PATH_PX, MOST_ACROSS_PX = 10, 200
 SITE_KEYS = ("format", "frame_size", "view", "max_shake_px", "max_drift_px", "beams")
 BEAM_KEYS = ("name", "path", "colour", "width_px", "tolerance_px")
@@ -128,8 +130,8 @@ def _compose(path: Path) -> yaml.Node | None:
 def _beam(entry: "_Mapping", width: float, height: float) -> TaughtBeam:
     entry.allow([*BEAM_KEYS, *LIMIT_KEYS])
     name = entry.text("name")
-    if not (0 < len(name) <= MAX_NAME and name.isprintable()):
-        raise entry.fault("name", f"must be 1 to {MAX_NAME} printable characters")
+    if not 0 < len(name) <= MAX_NAME or any(unicodedata.category(letter) in UNSENDABLE for letter in name):
+        raise entry.fault("name", f"must be 1 to {MAX_NAME} characters on one line")
     path = np.array([entry.numbers("path", node, 2) for node in entry.entries("path")]).reshape(-1, 2)
     if len(path) < 2 or (path < -1).any() or (path > (width, height)).any() or paths.length(path) < LEAST_PATH_PX:
         raise entry.fault("path", f"must be [x, y] points in the frame, at least {LEAST_PATH_PX} px from end to end")

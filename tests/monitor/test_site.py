@@ -34,7 +34,7 @@ def test_a_stored_site_of_format_1_still_opens_and_judges(cli):
     assert (first["state"], first["length_mm"], second["state"]) == ("ok", pytest.approx(2400, rel=0.02), "ok")
 
 
-@pytest.mark.parametrize("name", ["no", "010", "1.50", "北箕斗 1", "<b>a/b#</b>"])
+@pytest.mark.parametrize("name", ["no", "010", "1.50", "北箕斗\u30001", "<b>a/b#</b>"])
 def test_a_name_stays_the_text_that_was_typed(name):
     assert site.read(sites.write("site.yaml", ("beam_1", name))).beams[0].name == name
 
