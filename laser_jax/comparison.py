@@ -71,7 +71,7 @@ def _summary(experiments: dict[str, Experiment], keys: Sequence[str], scores: Se
     return [
         ["experiment", *experiments],
         *([key, *(_setting(group.recipe, key) for group in groups)] for key in keys),
-        ["seeds", *(",".join(str(member.seed) for member in group.finished) for group in groups)],
+        ["seeds", *(_seeds(group) for group in groups)],
         *([name, *(tables.with_spread(*group.mean_and_spread(name)) for group in groups)] for name in scores),
     ]
 
@@ -91,3 +91,7 @@ def _setting(recipe: dict[str, Any], key: str) -> str:
 
 def _is_shared(key: str, runs: Sequence[Run]) -> bool:
     return key not in comparing.DIGESTS and all(member.recipe.get(key) == runs[0].recipe[key] for member in runs)
+
+
+def _seeds(group: Experiment) -> str:
+    return ",".join(map(str, sorted(member.seed for member in group.finished))) or "none finished"

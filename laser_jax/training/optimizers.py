@@ -1,7 +1,5 @@
 """Optimisers and learning-rate schedules, by their names in a config."""
 
-import difflib
-import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,10 +8,9 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
-from laser_jax import defaults
 from laser_jax.messages import UserError, choose
 from laser_jax.models import imports
-from laser_jax.training import freezing
+from laser_jax.training import freezing, imported_optimizers
 
 # Each is a factor on the learning rate, from the settings, the step and the run's length. All but two are Caffe's.
 SCHEDULES: dict[str, Callable[[ConfigDict, jax.Array, int], Any]] = {
@@ -37,7 +34,6 @@ SCHEDULE_SETTINGS = {
     "sigmoid": ("gamma", "stepsize"),
 }
 MULTIPLIERS = ("lr_mult", "decay_mult")
-SHARED_ARGUMENTS = ("weight_decay", "momentum", "nesterov")  # An imported optimiser gets those that it names.
 
 
 def schedule(settings: ConfigDict, num_steps: int) -> optax.Schedule:
@@ -55,9 +51,9 @@ def build(settings: ConfigDict, num_steps: int) -> optax.GradientTransformationE
     rate, every = schedule(settings, num_steps), settings.accumulate
     rate_by_update = rate if every == 1 else lambda updates: rate((updates + 1) * every - 1)
     if imports.is_import_path(settings.name):
-        rule = _imported(settings, rate_by_update)
+        rule = imported_optimizers.build(settings, rate_by_update)
     else:
-        _refuse_own_arguments(settings)
+        imported_optimizers.refuse_own_arguments(settings)
         rule = imports.find(RULES, settings.name, "optimizer.name")(settings, rate_by_update)
     optimizer = optax.chain(optax.stateless(lambda gradients, _: _clipped(gradients, settings)), rule)
     if settings.freeze:
@@ -78,8 +74,7 @@ def unread_settings(settings: ConfigDict) -> dict[str, str]:
     idle = sorted(shaping - set(SCHEDULE_SETTINGS.get(settings.schedule, ())))
     unread = dict.fromkeys(idle, f"optimizer.schedule={settings.schedule}")
     if imports.is_import_path(settings.name):
-        passed = _shared_arguments(imports.resolve(settings.name, "optimizer.name"))
-        unread |= {key: f"optimizer.name={settings.name}" for key in SHARED_ARGUMENTS if key not in passed}
+        unread |= dict.fromkeys(imported_optimizers.unread_keys(settings), f"optimizer.name={settings.name}")
     elif settings.name != "sgd":
         unread["nesterov"] = f"optimizer.name={settings.name}"
     return unread
@@ -96,40 +91,6 @@ def refuse_idle_multipliers(settings: ConfigDict, layers: Collection[str] | None
                 raise UserError(f"{key} does nothing with {settings.name}. Use caffe_sgd, or set it to 1.0,1.0.")
             if layers is not None and layer not in layers:
                 raise UserError(f"{key} names no layer of the model. Set it to 1.0,1.0, or use: {', '.join(layers)}.")
-
-
-def _imported(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransformation:
-    """A function such as `optax.lion`, called with the schedule as `learning_rate` and with its own arguments."""
-    make = imports.resolve(settings.name, "optimizer.name")
-    arguments = {key: settings[key] for key in [*_shared_arguments(make), *_own_arguments(settings)]}
-    try:
-        rule = optax.with_extra_args_support(imports.bound(make, arguments, settings.name)(learning_rate=rate))
-        trial = {"layer": {"kernel": jax.ShapeDtypeStruct((2, 2), jnp.float32)}}
-        jax.eval_shape(lambda params: rule.update(params, rule.init(params), params, value=jnp.ones(())), trial)
-    except (TypeError, AttributeError) as error:
-        raise UserError(
-            f"{settings.name} can't be used as the optimiser ({error}). It must take a schedule as learning_rate, and "
-            "give an optax transformation that needs only the gradients, the weights and the loss."
-        ) from None
-    return rule
-
-
-def _shared_arguments(make: Callable[..., Any]) -> list[str]:
-    """`nesterov` goes only with `momentum`. It is on by default, and would turn optax's Adam into NAdam."""
-    parameters = inspect.signature(make).parameters
-    named = [key for key in SHARED_ARGUMENTS if key in parameters]
-    return [key for key in named if key != "nesterov" or "momentum" in named]
-
-
-def _own_arguments(settings: ConfigDict) -> list[str]:
-    return sorted(set(settings) - set(defaults.detection().optimizer))
-
-
-def _refuse_own_arguments(settings: ConfigDict) -> None:
-    if own := _own_arguments(settings):
-        near = difflib.get_close_matches(own[0], list(defaults.detection().optimizer), n=1)
-        hint = f"Did you mean optimizer.{near[0]}?" if near else "One of optax's takes its own, as optax:adamw does."
-        raise UserError(f"The optimiser {settings.name} has no setting {own[0]}. {hint}")
 
 
 def _clipped(gradients: Any, settings: ConfigDict) -> Any:

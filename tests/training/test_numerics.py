@@ -36,6 +36,13 @@ def test_an_optax_optimiser_gets_its_own_arguments_and_no_others():
     np.testing.assert_allclose(moved_by(found, GRADIENTS), moved_by(expected, GRADIENTS), rtol=1e-6)
 
 
+def test_an_optimisers_random_key_is_stored_as_numbers():
+    found = built(name="optax:noisy_sgd", key=3, schedule="fixed")
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found.init(jnp.ones(3))))
+    expected = moved_by(optax.noisy_sgd(0.01, key=3), GRADIENTS)
+    np.testing.assert_allclose(moved_by(found, GRADIENTS), expected, rtol=1e-6)
+
+
 def test_accumulation_is_one_update_by_the_mean_gradient():
     rates = jnp.array([0.01 * 4 / 6, 0.01 * 1 / 6])  # At steps 2 and 5, where the weights move.
     expected = moved_by(optax.sgd(lambda count: rates[count], 0.9, True), GRADIENTS.reshape(2, 3, 3).mean(axis=1))
