@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy import ndimage
 
 from laser_jax import polylines
 from laser_jax.detect import scores
@@ -23,6 +24,7 @@ CARD_SIDE, CLOSE_UP_PIXELS, CLOSE_UP_ZOOM = 360, 30, 6
 WORST_SHOWN, MAPS_SHOWN = 8, 4
 MAP_LOGITS = (-6, 4)  # Drawn black and pale yellow. A scale of logits shows the faint responses too.
 BACKDROP_DIMMING = 3
+PEAK_SHARE = 0.015  # Of the frame's side: the least width of a peak in a report.
 WRONG_PRESENCE_PX = 50  # Among the worst cases, a miss or a false alarm ranks with an error of this size.
 
 
@@ -48,8 +50,11 @@ def overlay_with_maps(frame: Rgb, detection: Detection, detector: Detector) -> R
     return np.hstack([overlay(frame, detection, detector), *heat_maps(frame, detector)])
 
 
-def heat_maps(frame: Rgb, detector: Detector) -> list[Rgb]:
-    """Each map of laser light as a picture of the frame's size, over the dimmed frame."""
+def heat_maps(frame: Rgb, detector: Detector, peak_px: float = 0) -> list[Rgb]:
+    """Each map of laser light as a picture of the frame's size, over the dimmed frame.
+
+    Peaks are widened to `peak_px`, so that they still show in a picture that will be made small.
+    """
     from matplotlib import colormaps  # Slow to import, and most commands draw no map.
 
     target, scan = detector.target, detector.scan(frame)
@@ -64,9 +69,10 @@ def heat_maps(frame: Rgb, detector: Detector) -> list[Rgb]:
     backdrop = np.asarray(Image.fromarray(frame).convert("L").convert("RGB")) // BACKDROP_DIMMING
     pictures = []
     for shade in np.moveaxis(shades, -1, 0):
+        widened = ndimage.maximum_filter(shade, size=1 + 2 * round(peak_px / cell_px / 2))
         picture = backdrop.copy()
         searched = detector.crop.cut(picture) if detector.crop else picture
-        np.maximum(searched, colormaps["inferno"](shade, bytes=True)[rows][:, columns, :3], out=searched)
+        np.maximum(searched, colormaps["inferno"](widened, bytes=True)[rows][:, columns, :3], out=searched)
         pictures.append(picture)
     return pictures
 
@@ -143,7 +149,7 @@ def _maps_section(detector: Detector | FunctionDetector, frames: Sequence[Frame]
     strips = []
     for frame in frames:
         pixels = frame.read()
-        strip = Image.fromarray(np.hstack([pixels, *heat_maps(pixels, detector)]))
+        strip = Image.fromarray(np.hstack([pixels, *heat_maps(pixels, detector, PEAK_SHARE * max(pixels.shape))]))
         strip.thumbnail((3 * CARD_SIDE, 2 * CARD_SIDE))
         strips.append((frame.name, np.asarray(strip)))
     about = "The worst frames, each beside the net's maps of laser light. Black is none, and pale yellow is certain."
