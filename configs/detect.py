@@ -5,6 +5,7 @@ from laser_jax import defaults
 
 def get_config():
     config = defaults.detection()
+    config.init = "auto"
     config.model.name = "unet"
     config.model.stride = 8
     config.model.widths = (24, 32, 48)

@@ -33,6 +33,7 @@ LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds", "data.
 FORMAT_1_VALUES: dict[str, object] = {
     "mark_grey": False,
     "tiled": False,
+    "data.hidden_ends": True,
     "data.match_ranges": False,
     "data.order_by_seed": False,
 }
@@ -97,6 +98,7 @@ def detection() -> ConfigDict:
     config.mark_grey = True  # The net is told which frames are wholly grey, where a white line may be a laser.
     config.data.crop = placeholder(tuple)  # x, y, width, height
     config.data.window = 256  # The side of the squares that training cuts from frames.
+    config.data.hidden_ends = False  # Whether the built-in beams may end on a blown-out lamp, where none can see.
     config.data.rendered = 0.0  # Frames with a rendered target to add, for each real frame.
     config.data.backgrounds = placeholder(str)  # A folder or video of target-free frames to render on.
     config.augment = ConfigDict()

@@ -6,11 +6,17 @@ beam from other lines by length, by direction or by place.
 
 from collections.abc import Callable
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
-from scipy import optimize, special
+import optax
+from jaxtyping import Array, Bool, Float
+from scipy import optimize
 
-PRIOR_STRENGTH = 0.3  # Keeps weights near the prior where frames are few, or are all judged rightly already.
+# A Gaussian prior keeps each weight near its initial value where frames are few, or are all judged rightly already.
+PRIOR_PRECISION = 0.3
+# Evidence that counts for nothing at first, such as a beam's place, needs more frames to show that it matters.
+UNUSED_EVIDENCE_PRECISION = 3.0
 
 
 def fit(
@@ -20,36 +26,35 @@ def fit(
     present: Bool[np.ndarray, " frames"],
 ) -> Float[np.ndarray, "2 evidence"]:
     """Weights that choose a frame's candidate, and weights that give the log-odds of presence."""
-    evidence = evidence.astype(float)
+    is_constant = (evidence == 1).all(axis=(0, 1))
+    precision = np.where(prior.any(axis=0) | is_constant, PRIOR_PRECISION, UNUSED_EVIDENCE_PRECISION)
     findable = correct.any(axis=1)
-    choice = _regress(prior[0], lambda weights: _choice_loss(weights, evidence[findable], correct[findable]))
+
+    def choice_loss(weights: Array) -> Array:
+        """-Σ_frames log P(a correct candidate is chosen), where P is the softmax of the scores."""
+        scores = evidence[findable] @ weights
+        return jnp.sum(jax.nn.logsumexp(scores, axis=1) - jax.nn.logsumexp(scores, axis=1, where=correct[findable]))
+
+    choice = _most_probable(choice_loss, prior[0], precision)
     if present.all() or not present.any():
         return np.stack([choice, prior[1]]).astype(np.float32)
     chosen = evidence[np.arange(len(evidence)), (evidence @ choice).argmax(axis=1)]
-    # Platt's targets: n frames can't justify odds beyond n to 1.
+    # Platt's targets (1999): n frames can't justify odds beyond n to 1.
     targets = np.where(present, 1 - 1 / (present.sum() + 2), 1 / ((~present).sum() + 2))
-    presence = _regress(prior[1], lambda weights: _presence_loss(weights, chosen, targets))
-    return np.stack([choice, presence]).astype(np.float32)
+
+    def presence_loss(weights: Array) -> Array:
+        return optax.sigmoid_binary_cross_entropy(chosen @ weights, targets).sum()
+
+    return np.stack([choice, _most_probable(presence_loss, prior[1], precision)]).astype(np.float32)
 
 
-def _regress(prior: np.ndarray, loss: Callable[[np.ndarray], tuple[float, np.ndarray]]) -> np.ndarray:
-    def penalised(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = loss(weights)
-        shift = weights - prior
-        return value + PRIOR_STRENGTH * (shift @ shift) / 2, gradient + PRIOR_STRENGTH * shift
+def _most_probable(loss: Callable[[Array], Array], prior: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """The weights that minimise loss(w) + ½ Σ precision · (w - prior)²."""
+    with_gradient = jax.jit(jax.value_and_grad(lambda w: loss(w) + jnp.sum(precision * (w - prior) ** 2) / 2))
 
-    return optimize.minimize(penalised, prior.astype(float), jac=True, method="L-BFGS-B").x
+    def for_scipy(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        with jax.default_matmul_precision("highest"):
+            value, gradient = with_gradient(weights.astype(np.float32))
+        return float(value), np.asarray(gradient, float)
 
-
-def _choice_loss(weights: np.ndarray, evidence: np.ndarray, correct: np.ndarray) -> tuple[float, np.ndarray]:
-    if not len(evidence):
-        return 0.0, np.zeros_like(weights)
-    scores = evidence @ weights
-    right = np.where(correct, scores, -np.inf)
-    value = np.sum(special.logsumexp(scores, axis=1) - special.logsumexp(right, axis=1))
-    return value, np.einsum("fc,fce->e", special.softmax(scores, axis=1) - special.softmax(right, axis=1), evidence)
-
-
-def _presence_loss(weights: np.ndarray, evidence: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    logits = evidence @ weights
-    return np.sum(np.logaddexp(0, logits) - targets * logits), (special.expit(logits) - targets) @ evidence
+    return optimize.minimize(for_scipy, prior.astype(float), jac=True, method="L-BFGS-B").x

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
+from laser_jax.media.images import Rgb
 from laser_jax.messages import progress
 from laser_jax.synthetic import camera, lasers
 from laser_jax.synthetic.realistic import lines
@@ -32,7 +33,8 @@ class _Rendered(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # typ
 
 
 class _Targets(_Rendered, skip_registration=True):  # type: ignore[call-arg]
-    TARGET: ClassVar[str]
+    def frame(self, rng: np.random.Generator) -> tuple[Rgb, lasers.Points | None]:
+        raise NotImplementedError
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = {
@@ -42,7 +44,7 @@ class _Targets(_Rendered, skip_registration=True):  # type: ignore[call-arg]
         return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
 
     def render(self, rng: np.random.Generator) -> dict[str, Any]:
-        frame, points = lasers.FRAMES[self.TARGET](rng, self.SIZE)
+        frame, points = self.frame(rng)
         image = camera.jpeg(frame, int(rng.integers(70, 96)))
         return {"image": image, "points": [] if points is None else points.astype(np.float32)}
 
@@ -50,19 +52,32 @@ class _Targets(_Rendered, skip_registration=True):  # type: ignore[call-arg]
 class LaserBeams(_Targets):
     """Frames with the x and y of a beam's two ends, or with no points."""
 
-    TARGET, SIZE, COUNTS = "beam", (512, 512), {"train": 800, "validation": 150}
+    SIZE, COUNTS = (512, 512), {"train": 800, "validation": 150}
+
+    def frame(self, rng: np.random.Generator) -> tuple[Rgb, lasers.Points | None]:
+        return lasers.beam_frame(rng, self.SIZE)
 
 
-class LaserBeamsLarge(_Targets):
-    """The same, at the one size that the original detector reads."""
+class LaserBeamsVisible(LaserBeams):
+    """The same, but a beam that would end on a blown-out lamp or rail is drawn elsewhere."""
 
-    TARGET, SIZE, COUNTS = "beam", (1000, 1000), {"train": 1000, "validation": 50}
+    def frame(self, rng: np.random.Generator) -> tuple[Rgb, lasers.Points | None]:
+        return lasers.beam_frame(rng, self.SIZE, visible_ends=True)
+
+
+class LaserBeamsLarge(LaserBeams):
+    """Beams at the one size that the original detector reads."""
+
+    SIZE, COUNTS = (1000, 1000), {"train": 1000, "validation": 50}
 
 
 class LaserSpots(_Targets):
     """Frames with the x and y of a dot, or with no point."""
 
-    TARGET, SIZE, COUNTS = "spot", (320, 240), {"train": 1500, "validation": 150}
+    SIZE, COUNTS = (320, 240), {"train": 1500, "validation": 150}
+
+    def frame(self, rng: np.random.Generator) -> tuple[Rgb, lasers.Points | None]:
+        return lasers.spot_frame(rng, self.SIZE)
 
 
 class LaserStripes(_Rendered):
@@ -102,4 +117,7 @@ class DustyPairs(_Rendered):
         return dict(zip(("input", "label"), lasers.dusty_pair(rng, self.SIZE), strict=True))
 
 
-BUILDERS = {builder.name: builder for builder in (LaserBeams, LaserBeamsLarge, LaserSpots, LaserStripes, DustyPairs)}
+BUILDERS = {
+    builder.name: builder
+    for builder in (LaserBeams, LaserBeamsVisible, LaserBeamsLarge, LaserSpots, LaserStripes, DustyPairs)
+}

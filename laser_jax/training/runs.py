@@ -87,6 +87,8 @@ class RunFolder:
         for key, value in self._implied_values().items():
             if key in given and given[key] == default[key]:
                 config.update_from_flattened_dict({key: value})
+        if config.init == "auto" and not self.read("config.json")["init"]:  # Random weights are one of its choices.
+            config.init = ""
         return config
 
     def _implied_values(self) -> dict[str, Any]:

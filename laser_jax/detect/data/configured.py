@@ -13,6 +13,7 @@ from laser_jax.detect.targets.base import Target
 from laser_jax.messages import say
 from laser_jax.training.membership import EarlierSplit
 
+WITH_HIDDEN_ENDS = {"laser_beams_visible": "laser_beams"}
 MAX_RENDERED = 20_000
 BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`, at least.
 
@@ -21,6 +22,8 @@ def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameS
     """With backgrounds and no labels, there is nothing to validate on unless `data.eval_path` gives it."""
     data, reading = config.data, LabelOptions(config.target, config.data.encoding)
     built_in = reading.target.built_in_data
+    if data.hidden_ends:
+        built_in = WITH_HIDDEN_ENDS.get(built_in, built_in)
     if data.path or not data.backgrounds:
         return frames.for_training(data.path or built_in, data.eval_path, reading, earlier)
     if not data.eval_path:

@@ -5,12 +5,13 @@ import numpy as np
 from laser_jax.synthetic import lasers, light
 from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform
 from laser_jax.synthetic.realistic.drawing import Field, ellipse_distance, noise
-from laser_jax.synthetic.realistic.labels import PLAIN_SHARE, Labelled, of_plain_frame
+from laser_jax.synthetic.realistic.labels import Labelled, of_plain_frame
 from laser_jax.synthetic.realistic.laser import Laser
 from laser_jax.synthetic.realistic.shots import Shot
 from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.synthetic.scenery import Size
 
+PLAIN_SHARE = 0.2  # These come from the plain renderer, whose light and decoys differ.
 CLEAR_LEVELS = 30  # A dot that adds this much to some channel, above the noise, is clearly seen.
 CLEAR_BRIGHTNESS = 130  # And its brightest channel must reach this, unless the scene is dark.
 PLACES_TRIED = 4

@@ -10,7 +10,6 @@ from laser_jax.polylines import normals
 from laser_jax.synthetic.realistic.camera import Camera
 from laser_jax.synthetic.realistic.drawing import Curve
 
-PLAIN_SHARE = 0.2  # This share of beams and spots comes from the plain renderer, whose light and decoys differ.
 CLEAR_LEVELS = 14  # A line that adds this much to some channel, above the noise, is clearly seen.
 SOFT_LINE_LEVELS = 3  # And this much more for each pixel of σ, as shading makes many faint, soft streaks.
 LEAST_TINT_LEVELS = 4  # In a colour frame, a line with less colour than this could be a rope.

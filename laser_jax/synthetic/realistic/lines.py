@@ -8,12 +8,13 @@ from laser_jax.synthetic import lasers
 from laser_jax.synthetic.light import Rng, log_uniform, segment
 from laser_jax.synthetic.realistic import decoys, labels, paths
 from laser_jax.synthetic.realistic.drawing import Curve, gaussian_curve
-from laser_jax.synthetic.realistic.labels import PLAIN_SHARE, Labelled
+from laser_jax.synthetic.realistic.labels import Labelled
 from laser_jax.synthetic.realistic.laser import Laser
 from laser_jax.synthetic.realistic.shots import Shot
 from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.synthetic.scenery import Size
 
+PLAIN_BEAM_SHARE = 0.3  # These come from the plain renderer, whose light and decoys differ.
 SHORTEST_BEAM_PX = 40
 LABEL_TOLERANCE_PX = 0.15  # How far a label's straight segments may stray from the curve.
 
@@ -49,8 +50,8 @@ def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
 
 def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     """Mostly a beam near vertical, among other lines of the same laser that lie flatter or are shorter."""
-    if rng.random() < PLAIN_SHARE:
-        return labels.of_plain_frame(*lasers.beam_frame(rng, size))
+    if rng.random() < PLAIN_BEAM_SHARE:
+        return labels.of_plain_frame(*lasers.beam_frame(rng, size, visible_ends=True))
     while True:
         shot = Shot.random(rng, size, photos, plant_share=0.55)
         laser = _line_laser(rng, shot, widest_sigma=5)
