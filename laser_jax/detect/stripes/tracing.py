@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import special
 
-from laser_jax import polylines
 from laser_jax.detect.detection import Stripe
-from laser_jax.detect.stripes import linking, profiles
+from laser_jax.detect.stripes import judging, linking, profiles
 from laser_jax.detect.stripes.linking import LinePoints
 from laser_jax.media.images import Rgb
 
@@ -15,25 +13,18 @@ LINKED_SHARE = 0.6  # Points join a chain down to this share of the threshold, s
 CLEAR_DIRECTION = 0.45  # Where lines cross, the net's direction shrinks below this length, and the point is no use.
 MOST_POINTS = 50_000  # No scanner lights more. It bounds the time that a badly trained net can take.
 WIDEST_CELLS = 16  # Likewise.
-SUREST = 0.995
-# A chain's log-odds are the mean of its points', plus LENGTH_WEIGHT · log(its length / NEUTRAL_LENGTH).
-LENGTH_WEIGHT = 1.0
-NEUTRAL_LENGTH = 10  # In cells.
-# A frame has stripes only if its best chain has this much more than the threshold asks of the others.
-FIRST_STRIPE_LOG_ODDS = 2.0
 
 
 def trace(outputs: Mapping[str, np.ndarray], pixels: Rgb, threshold: float) -> tuple[list[Stripe], float]:
     """The stripes, longest first, and the probability that the frame has any."""
     cell_px = float(outputs["cell_px"][0])
     chains = linking.chains(_line_points(outputs, cell_px, LINKED_SHARE * threshold))
-    log_odds = np.array([_log_odds(chain) for chain in chains])
-    confidence = float(special.expit(log_odds.max(initial=-np.inf) - FIRST_STRIPE_LOG_ODDS))
+    confidence, probabilities = judging.judge(chains, pixels, cell_px)
     if confidence <= threshold:
         return [], confidence
     stripes = [
         stripe
-        for chain, probability in zip(chains, special.expit(log_odds), strict=True)
+        for chain, probability in zip(chains, probabilities, strict=True)
         if probability > threshold
         for stripe in profiles.measure(pixels, cell_px * chain.places, cell_px * chain.widths, chain.confidences)
     ]
@@ -52,9 +43,3 @@ def _line_points(outputs: Mapping[str, np.ndarray], cell_px: float, least_confid
         widths=np.minimum(outputs["width_px"][chosen] / cell_px, WIDEST_CELLS),
         confidences=outputs["confidence"][chosen],
     )
-
-
-def _log_odds(chain: LinePoints) -> float:
-    length = polylines.arc_length(chain.places)[-1]
-    mean = special.logit(chain.confidences.clip(1 - SUREST, SUREST)).mean()
-    return float(mean + LENGTH_WEIGHT * np.log(length / NEUTRAL_LENGTH))
