@@ -1,7 +1,8 @@
 """Judging each chain of points as a whole, and against the others in its frame.
 
-The net sees only a cell's surroundings. A whole frame tells more: a laser line is long for its width, a frame with
-any laser nearly always has one piece that is beyond doubt, and its other pieces share that one's colour.
+The net sees only a cell's surroundings. A whole frame tells more: a laser line is brighter than what lies beside it
+and long for its width, a frame with any laser nearly always has one piece that is beyond doubt, and its other pieces
+share that one's colour and width.
 """
 
 from collections.abc import Sequence
@@ -20,11 +21,18 @@ SUREST = 0.999  # No one point counts for more than this.
 LENGTH_WEIGHT = 1.0
 NEUTRAL_WIDTHS = 8  # The neutral length is this many of the chain's widths. Sparks and glints are stubbier.
 NEUTRAL_CELLS = 5  # And it is at least this many cells.
-BEST_CHAIN_LOG_ODDS = 3.0  # A frame has stripes only if its best chain has this much more than the threshold asks.
-# The other chains lose COLOUR_WEIGHT for each unit by which their colour is further than SAME_COLOUR from the best's.
-COLOUR_WEIGHT = 4.0
-SAME_COLOUR = 0.25
-LARGEST_COLOUR_PENALTY = 2.5  # A clear line of another laser must still pass.
+# A chain that adds fewer levels of light than this loses FAINTNESS_WEIGHT · log(FAINT_LEVELS / its light).
+FAINT_LEVELS = 12
+FAINTNESS_WEIGHT = 2.0
+BEST_CHAIN_LOG_ODDS = 3.2  # A frame has stripes only if its best chain has this much more than the threshold asks.
+OTHER_CHAIN_LOG_ODDS = 0.5  # And the others need this much more.
+# They lose COLOUR_WEIGHT for each unit by which their colour lies further than SAME_COLOUR from the best chain's.
+SAME_COLOUR = 0.2
+COLOUR_WEIGHT = 8.0
+# And they lose WIDTH_WEIGHT · log(how much wider they are than SAME_WIDTH times the best chain).
+SAME_WIDTH = 1.5
+WIDTH_WEIGHT = 2.0
+LARGEST_PENALTY = 2.5  # A clear line of another laser must still pass.
 BORDER_PX = 4  # Sensors and codecs leave coloured lines this close to the frame's edge.
 
 
@@ -32,13 +40,20 @@ def judge(chains: Sequence[LinePoints], pixels: Rgb, cell_px: float) -> tuple[fl
     """The probability that the frame has a stripe and, if it has, that each chain is one."""
     if not chains:
         return 0.0, np.empty(0)
+    lights = np.array([_added_light(chain, pixels, cell_px) for chain in chains]).clip(0)
+    brightest = lights.max(axis=1).clip(1)
     log_odds = np.array([_log_odds(chain) for chain in chains])
+    log_odds -= FAINTNESS_WEIGHT * np.log(FAINT_LEVELS / brightest).clip(0)
     log_odds[[_hugs_the_border(cell_px * chain.places, pixels) for chain in chains]] = -np.inf
     best = log_odds.argmax()
-    colours = np.array([_colour(chain, pixels, cell_px) for chain in chains])
-    difference = np.abs(colours - colours[best]).max(axis=1)
-    penalty = (COLOUR_WEIGHT * (difference - SAME_COLOUR)).clip(0, LARGEST_COLOUR_PENALTY)
-    return float(special.expit(log_odds[best] - BEST_CHAIN_LOG_ODDS)), special.expit(log_odds - penalty)
+
+    colours = lights / brightest[:, None]
+    widths = np.array([chain.widths.mean() for chain in chains])
+    other_colour = (np.abs(colours - colours[best]).max(axis=1) - SAME_COLOUR).clip(0)
+    wider = np.log(widths / (SAME_WIDTH * widths[best])).clip(0)
+    penalty = np.minimum(COLOUR_WEIGHT * other_colour + WIDTH_WEIGHT * wider, LARGEST_PENALTY)
+    frame_log_odds = log_odds[best] - BEST_CHAIN_LOG_ODDS
+    return float(special.expit(frame_log_odds)), special.expit(log_odds - OTHER_CHAIN_LOG_ODDS - penalty)
 
 
 def _log_odds(chain: LinePoints) -> float:
@@ -53,11 +68,10 @@ def _hugs_the_border(points: np.ndarray, pixels: Rgb) -> bool:
     return bool(np.median(to_border) < BORDER_PX)
 
 
-def _colour(chain: LinePoints, pixels: Rgb, cell_px: float) -> Float[np.ndarray, "3"]:
-    """The light that the line and its glow add, with the strongest channel at 1. A bleached core alone is white."""
+def _added_light(chain: LinePoints, pixels: Rgb, cell_px: float) -> Float[np.ndarray, "3"]:
+    """The levels that the line and its glow add to each channel. A bleached core alone would be white."""
     offsets = np.array([-2.5, -0.6, 0, 0.6, 2.5])[:, None, None]  # In widths. The outer two are the surroundings.
     across = chain.tangents[:, ::-1] * (1, -1) * (chain.widths[:, None] + 0.25)
     places = (cell_px * (chain.places + offsets * across)).round().clip(0, np.array(pixels.shape[1::-1]) - 1)
     samples = arrays.pixels_at(pixels, places[..., 0], places[..., 1]).mean(axis=1)
-    light = (samples[1:-1].mean(axis=0) - samples[[0, -1]].mean(axis=0)).clip(0)
-    return light / max(light.max(), 1)
+    return samples[1:-1].mean(axis=0) - samples[[0, -1]].mean(axis=0)
