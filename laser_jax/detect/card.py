@@ -29,7 +29,8 @@ class DetectorCard:
         stored = card.as_json()
         known = {field.name: stored[field.name] for field in dataclasses.fields(cls) if field.name in stored}
         sizes = tuple((width, height) for width, height in stored.get("frame_sizes", ()))
-        return cls(**known | {"crop": Crop.parse(stored["crop"]), "frame_sizes": sizes})
+        known.update(crop=Crop.parse(stored["crop"]), frame_sizes=sizes)
+        return cls(**known)
 
     def as_card(self, task: str = "detect") -> Card:
         return Card.from_json({"task": task, **vars(self)})

@@ -6,14 +6,14 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from laser_jax.messages import UserError
 
 T = TypeVar("T")
 
 
-def is_import_path(name: object) -> bool:
+def is_import_path(name: object) -> TypeGuard[str]:
     return isinstance(name, str) and ":" in name
 
 
@@ -39,7 +39,7 @@ def resolve(path: str, setting: str) -> Any:
         ) from None
 
 
-def require_subclass(found: object, base: type[T], name: str) -> type[T]:
+def require_subclass(found: object, base: type, name: str) -> Any:
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(f"{name} is not a subclass of {base.__module__}.{base.__name__}.")
     return found

@@ -19,7 +19,7 @@ def named(name: str, settings: Mapping[str, Any] | None = None) -> Target:
     """A built-in target, or a subclass of `Target` by its import path. Labels are read with its default settings."""
     if not imports.is_import_path(name):
         return imports.find(TARGETS, name, "target")
-    kind = imports.require_subclass(imports.resolve(name, "target"), Target, f"The target {name}")  # type: ignore[type-abstract]
+    kind = imports.require_subclass(imports.resolve(name, "target"), Target, f"The target {name}")
     return _instance(kind, name, json.dumps(dict(settings or {}), sort_keys=True))
 
 
