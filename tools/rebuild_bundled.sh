@@ -11,8 +11,8 @@ work=${2:-runs/bundled}
 
 case $model in
   stripe) config=detect_stripe count=24000 size=256x256 steps=20000 megapixels=2.2 ;;
-  beam) config=detect count=8000 size=320x384 steps=11000 megapixels=0.55 ;;
-  spot) config=detect_spot count=16000 size=192x160 steps=12000 megapixels=0.55 ;;
+  beam) config=detect count=7000 size=320x384 steps=10000 megapixels=0.55 ;;
+  spot) config=detect_spot count=14000 size=192x160 steps=9000 megapixels=0.55 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
 
