@@ -24,15 +24,15 @@ NEUTRAL_CELLS = 5  # And it is at least this many cells.
 # A chain that adds fewer levels of light than this loses FAINTNESS_WEIGHT · log(FAINT_LEVELS / its light).
 FAINT_LEVELS = 12
 FAINTNESS_WEIGHT = 2.0
-BEST_CHAIN_LOG_ODDS = 3.2  # A frame has stripes only if its best chain has this much more than the threshold asks.
-OTHER_CHAIN_LOG_ODDS = 0.5  # And the others need this much more.
-# They lose COLOUR_WEIGHT for each unit by which their colour lies further than SAME_COLOUR from the best chain's.
-SAME_COLOUR = 0.2
-COLOUR_WEIGHT = 8.0
-# And they lose WIDTH_WEIGHT · log(how much wider they are than SAME_WIDTH times the best chain).
+BEST_CHAIN_LOG_ODDS = 3.5  # A frame has stripes only if its best chain has this much more than the threshold asks.
+OTHER_CHAIN_LOG_ODDS = 1.0  # And the others need this much more.
+# They gain up to HUE_WEIGHT if they have the best chain's hue, and lose up to as much if they are white or another
+# colour. Hue is compared, not saturation, as the brighter pieces of one laser are bleached.
+HUE_WEIGHT = 2.5
+CLEAR_TINT_LEVELS = 10  # Light with this much colour has half of its say in that.
+# Where hue can't vouch for them, they lose WIDTH_WEIGHT · log(how much wider they are than SAME_WIDTH times the best).
 SAME_WIDTH = 1.5
-WIDTH_WEIGHT = 2.0
-LARGEST_PENALTY = 2.5  # A clear line of another laser must still pass.
+WIDTH_WEIGHT = 4.0
 BORDER_PX = 4  # Sensors and codecs leave coloured lines this close to the frame's edge.
 
 
@@ -47,13 +47,15 @@ def judge(chains: Sequence[LinePoints], pixels: Rgb, cell_px: float) -> tuple[fl
     log_odds[[_hugs_the_border(cell_px * chain.places, pixels) for chain in chains]] = -np.inf
     best = log_odds.argmax()
 
-    colours = lights / brightest[:, None]
+    tints = lights - lights.mean(axis=1, keepdims=True)
+    strengths = np.linalg.norm(tints, axis=1) + 1e-6
+    clarity = strengths / (strengths + CLEAR_TINT_LEVELS)
+    same_hue = (tints @ tints[best] / (strengths * strengths[best])).clip(0) ** 2 * clarity  # From 0 to 1.
     widths = np.array([chain.widths.mean() for chain in chains])
-    other_colour = (np.abs(colours - colours[best]).max(axis=1) - SAME_COLOUR).clip(0)
     wider = np.log(widths / (SAME_WIDTH * widths[best])).clip(0)
-    penalty = np.minimum(COLOUR_WEIGHT * other_colour + WIDTH_WEIGHT * wider, LARGEST_PENALTY)
+    likeness = HUE_WEIGHT * clarity[best] * (2 * same_hue - 1) - WIDTH_WEIGHT * (1 - same_hue) * wider
     frame_log_odds = log_odds[best] - BEST_CHAIN_LOG_ODDS
-    return float(special.expit(frame_log_odds)), special.expit(log_odds - OTHER_CHAIN_LOG_ODDS - penalty)
+    return float(special.expit(frame_log_odds)), special.expit(log_odds - OTHER_CHAIN_LOG_ODDS + likeness)
 
 
 def _log_odds(chain: LinePoints) -> float:

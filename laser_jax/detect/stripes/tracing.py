@@ -9,7 +9,7 @@ from laser_jax.detect.stripes import judging, linking, profiles
 from laser_jax.detect.stripes.linking import LinePoints
 from laser_jax.media.images import Rgb
 
-LINKED_SHARE = 0.6  # Points join a chain down to this share of the threshold, so a faint stretch does not break it.
+LINKED_SHARE = 0.4  # Points join a chain down to this share of the threshold, so a faint stretch does not break it.
 CLEAR_DIRECTION = 0.45  # Where lines cross, the net's direction shrinks below this length, and the point is no use.
 MOST_POINTS = 50_000  # No scanner lights more. It bounds the time that a badly trained net can take.
 WIDEST_CELLS = 16  # Likewise.
