@@ -3,7 +3,6 @@
 import importlib.metadata
 import importlib.util
 import json
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -64,8 +63,18 @@ def test_the_install_cell_keeps_jax_tensorflow_and_what_is_loaded(monkeypatch):
     assert install_cell("restore") == install_cell("detect")
 
 
+def few_beams(root):
+    """Frames of one size, as each size is compiled for."""
+    rows = ["file,x1,y1,x2,y2"]
+    for number in range(8):
+        ends = [(10, 8 + 6 * number), (50, 56 - 5 * number)]
+        made.save(root / f"{number}.png", made.frame((64, 64), [ends], seed=number))
+        rows.append(",".join(map(str, [f"{number}.png", *ends[0], *ends[1]])))
+    made.write(root / "labels.csv", "\n".join(rows))
+
+
 @pytest.mark.parametrize(("name", "pictures"), [("detect", 2), ("restore", 1)])
-def test_a_notebook_runs_at_a_small_size(name, pictures, hasty_children, beams, pairs):
+def test_a_notebook_runs_at_a_small_size(name, pictures, hasty_children):
     import nbclient
     import nbformat
 
@@ -73,9 +82,9 @@ def test_a_notebook_runs_at_a_small_size(name, pictures, hasty_children, beams, 
     small = {"detect": {"data.window": 64, "model.widths": (8,)}, "restore": {"data.window": 8, "model.depth": 1}}[name]
     overrides = small | {"batch_size": 2, "data.on_device": True, "optimizer.name": "sgd"}
     (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
-    data = shutil.copytree(beams if name == "detect" else pairs, "mine")
+    {"detect": few_beams, "restore": made.pair_set}[name](Path("mine"))
     # With equal steps, the sweep finds the built-in model compiled.
-    settings.source += f"\nDATA, STEPS, SWEEP_STEPS, SEEDS, OVERRIDES = {data!r}, 2, 2, [0], {overrides}"
+    settings.source += f"\nDATA, STEPS, SWEEP_STEPS, SEEDS, OVERRIDES = 'mine', 2, 2, [0], {overrides}"
     nbclient.NotebookClient(notebook, timeout=300).execute()
 
     assert len(list(Path("runs").rglob("scores.json"))) == 3
