@@ -1,5 +1,10 @@
-"""Moving pixels into channels and back. On a CPU this is several times faster than a strided convolution."""
+"""Moving pixels into channels and back. On a CPU this is several times faster than a strided convolution.
 
+A block's columns and channels stay together throughout. So they are treated as one axis, `run`, and the transposition
+that a runtime has to make has five axes instead of six.
+"""
+
+from einops import rearrange
 from jaxtyping import Array, Shaped
 
 
@@ -7,14 +12,13 @@ def space_to_depth(
     x: Shaped[Array, "batch height width channels"], size: int
 ) -> Shaped[Array, "batch rows columns more"]:
     """Turn each block of size × size pixels into one pixel, with channels ordered by row, column and old channel."""
-    batch, height, width, channels = x.shape
-    blocks = x.reshape(batch, height // size, size, width // size, size * channels).swapaxes(2, 3)
-    return blocks.reshape(batch, height // size, width // size, size * size * channels)
+    lines = rearrange(x, "batch height width channels -> batch height (width channels)")
+    return rearrange(lines, "batch (rows y) (columns run) -> batch rows columns (y run)", y=size, run=size * x.shape[3])
 
 
 def depth_to_space(
     x: Shaped[Array, "batch rows columns more"], size: int
 ) -> Shaped[Array, "batch height width channels"]:
-    batch, rows, columns, channels = x.shape
-    blocks = x.reshape(batch, rows, columns, size, channels // size).swapaxes(2, 3)
-    return blocks.reshape(batch, rows * size, columns * size, channels // size**2)
+    """The inverse of `space_to_depth`."""
+    lines = rearrange(x, "batch rows columns (y run) -> batch (rows y) (columns run)", y=size)
+    return rearrange(lines, "batch height (width channels) -> batch height width channels", width=size * x.shape[2])

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import einops
 import flax.errors
 import jax
 import numpy as np
@@ -91,7 +92,15 @@ def described_by(name: object) -> Iterator[None]:
     """Blame the saved model for what goes wrong while a net is built from its description."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, flax.errors.FlaxError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        flax.errors.FlaxError,
+        einops.EinopsError,
+    ) as error:
         reason = f"{type(error).__name__}: {error}".splitlines()[0]
         raise _misfit(name, reason) from None
 

@@ -12,17 +12,19 @@ from laser_jax.messages import UserError, choose
 from laser_jax.models import imports
 from laser_jax.training import freezing, imported_optimizers
 
-# Each is a factor on the learning rate, from the settings, the step and the run's length. All but two are Caffe's.
-SCHEDULES: dict[str, Callable[[ConfigDict, jax.Array, int], Any]] = {
-    "cosine": lambda c, step, steps: (1 + jnp.cos(jnp.pi * step / steps)) / 2,
-    "linear": lambda c, step, steps: 1 - step / steps,
-    "fixed": lambda c, step, steps: 1.0,
-    "step": lambda c, step, steps: c.gamma ** (step // c.stepsize),
-    "multistep": lambda c, step, steps: c.gamma ** jnp.sum(step >= jnp.array(c.stepvalues, int)),
-    "exp": lambda c, step, steps: c.gamma**step,
-    "inv": lambda c, step, steps: (1 + c.gamma * step) ** -c.power,
-    "poly": lambda c, step, steps: (1 - step / steps) ** c.power,
-    "sigmoid": lambda c, step, steps: jax.nn.sigmoid(c.gamma * (step - c.stepsize)),
+# Each gives a factor on the learning rate as a function of the step, from the settings and the run's length.
+SCHEDULES: dict[str, Callable[[ConfigDict, int], optax.Schedule]] = {
+    "cosine": lambda settings, steps: optax.cosine_decay_schedule(1.0, steps),
+    "linear": lambda settings, steps: optax.linear_schedule(1.0, 0.0, steps),
+    # The rest are Caffe's policies.
+    "fixed": lambda settings, steps: optax.constant_schedule(1.0),
+    "poly": lambda settings, steps: optax.polynomial_schedule(1.0, 0.0, settings.power, steps),
+    # Optax lacks the last two of these. Unlike Caffe, it reads a gamma of 0 as no decay, and a step value only once.
+    "step": lambda settings, steps: lambda step: settings.gamma ** (step // settings.stepsize),
+    "multistep": lambda settings, steps: lambda step: settings.gamma ** _passed(step, settings.stepvalues),
+    "exp": lambda settings, steps: lambda step: settings.gamma**step,
+    "inv": lambda settings, steps: lambda step: (1 + settings.gamma * step) ** -settings.power,
+    "sigmoid": lambda settings, steps: lambda step: jax.nn.sigmoid(settings.gamma * (step - settings.stepsize)),
 }
 # The settings that shape each schedule.
 SCHEDULE_SETTINGS = {
@@ -34,14 +36,16 @@ SCHEDULE_SETTINGS = {
     "sigmoid": ("gamma", "stepsize"),
 }
 MULTIPLIERS = ("lr_mult", "decay_mult")
+ADAM_B2 = 0.99  # The usual 0.999 averages over a thousand steps, which is as long as many of these runs.
+ADAM_UPDATE_RMS = 0.2  # Muon's updates are scaled to this (Liu et al., 2025), so that Adam's learning rates suit it.
 
 
 def schedule(settings: ConfigDict, num_steps: int) -> optax.Schedule:
-    factor = choose(SCHEDULES, settings.schedule, "optimizer.schedule")
+    factor = choose(SCHEDULES, settings.schedule, "optimizer.schedule")(settings, num_steps)
 
     def rate(step: Any) -> jax.Array:
-        warmth = jnp.minimum(1, (step + 1) / max(1, settings.warmup_steps))
-        return settings.learning_rate * warmth * factor(settings, step, num_steps)
+        warmup = jnp.minimum(1, (step + 1) / max(1, settings.warmup_steps))
+        return settings.learning_rate * warmup * factor(step)
 
     return rate
 
@@ -93,6 +97,11 @@ def refuse_idle_multipliers(settings: ConfigDict, layers: Collection[str] | None
                 raise UserError(f"{key} names no layer of the model. Set it to 1.0,1.0, or use: {', '.join(layers)}.")
 
 
+def _passed(step: Any, boundaries: Sequence[int]) -> jax.Array:
+    """How many of the boundaries this step has reached."""
+    return jnp.sum(step >= jnp.array(boundaries, int))
+
+
 def _clipped(gradients: Any, settings: ConfigDict) -> Any:
     """As in Caffe, a frozen layer has no gradient to count towards the norm."""
     if not settings.clip_norm:
@@ -124,11 +133,13 @@ def _caffe_sgd(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTran
 
 
 def _multiplier(table: Mapping[str, Sequence[float]], path: Any) -> float:
-    return table.get(path[0].key, (1, 1))[path[-1].key == "bias"]
+    """The table has a factor for each layer's weights, and then one for its biases."""
+    factors = table.get(path[0].key, (1, 1))
+    return factors[1] if path[-1].key == "bias" else factors[0]
 
 
 def _adam(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransformation:
-    return optax.adamw(rate, b1=settings.momentum, b2=0.99, weight_decay=settings.weight_decay)
+    return optax.adamw(rate, b1=settings.momentum, b2=ADAM_B2, weight_decay=settings.weight_decay)
 
 
 def _muon(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransformation:
@@ -143,7 +154,7 @@ def _muon(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransform
         beta=settings.momentum,
         weight_decay=settings.weight_decay,
         muon_weight_dimension_numbers=lambda params: jax.tree.map(as_matrix, params),
-        consistent_rms=0.2,
+        consistent_rms=ADAM_UPDATE_RMS,
     )
 
 

@@ -183,11 +183,9 @@ class RunFolder:
             lock.release()
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
-    return flat
+def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's values by their dotted keys, such as `data.path`."""
+    return traverse_util.flatten_dict(dict(tree), sep=".")
 
 
 def _with_values(tree: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
