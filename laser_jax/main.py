@@ -21,6 +21,7 @@ import os
 import re
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -72,8 +73,10 @@ def main() -> None:
 
 
 def _report_unraisable(event: Any) -> None:
-    """After one read of a damaged checkpoint fails, the others find Orbax's event loop closed."""
-    if str(event.exc_value) != "Event loop is closed":
+    """After one read of a damaged checkpoint fails, the others find Orbax's event loop closed. That is no news."""
+    modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(event.exc_traceback)]
+    raised_by_event_loop = event.exc_type is RuntimeError and modules[-1:] == ["asyncio.base_events"]
+    if not raised_by_event_loop:
         sys.__unraisablehook__(event)
 
 
