@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from laser_jax.detect import guesses, pictures
+from laser_jax.detect import pictures
 from laser_jax.detect.detection import Detection
 from laser_jax.detect.predictor import Detector
 from laser_jax.media import files, images, inputs, outputs, video
@@ -86,6 +86,8 @@ class Writer:
         quantity = "length in px" if target.has_length else "confidence"
         self._sections.append(trace.section(source.name.as_posix(), quantity))
         if self._to_label:
+            from laser_jax.detect import guesses  # It loads LabelMe's format, which plain prediction does not need.
+
             output = self._folder.path
             stem = "_".join(path.relative_to(output).with_suffix("").parts)
             guesses.write(detector, source.path, np.array(confidences), self._to_label, output / "to_label", stem)

@@ -11,7 +11,6 @@ from PIL import ExifTags, Image
 
 from laser_jax.detect import geometry
 from laser_jax.detect.data import marks
-from laser_jax.detect.data.formats import layout
 from laser_jax.detect.data.formats.label import Label, LabelOptions
 from laser_jax.detect.geometry import Crop, Points
 from laser_jax.detect.truth import Truth
@@ -26,13 +25,15 @@ MIN_TARGETS_TO_HOLD_OUT = 6  # With fewer frames that have a target, training ca
 
 @dataclasses.dataclass(frozen=True)
 class Frame:
+    """One labelled example. Its pixels are decoded only when `read` is called."""
+
     name: str
     width: int
     height: int
     truth: Truth
-    digest: str
+    digest: str  # Of the image's file.
     read: Callable[[], Rgb]
-    no_file: bool = False
+    no_file: bool = False  # Whether "no target" is only implied by a missing label file.
 
     @property
     def points(self) -> Points | None:
@@ -79,6 +80,8 @@ class FrameSet:
 
 def read(path: str, options: LabelOptions, wanted: tuple[str, ...] = ("train", "val")) -> FrameSet:
     """The data with its own split, if it has one. If it has none of the wanted splits, all that it has."""
+    from laser_jax.detect.data.formats import layout  # It loads every label parser, and prediction needs none.
+
     root, by_split = layout.read(path, options, wanted)
     classes = marks.target_classes(list(itertools.chain(*by_split.values())), options.target)
     left_out: dict[str, list[str]] = defaultdict(list)

@@ -34,7 +34,7 @@ def read(path: str, options: LabelOptions, wanted: Collection[str]) -> tuple[Pat
     so does an empty `wanted`, which stands for every split.
     """
     with_test = not wanted or "test" in wanted
-    root = catalog.locate(path, f"{options.target_name}s", functools.partial(tfds.unpack, options))
+    root = catalog.locate(path, f"{options.target_name}_frames", functools.partial(tfds.unpack, options))
     if root.is_file():
         file, root = root, root.parent
         if file.suffix.lower() == ".csv":
@@ -53,7 +53,7 @@ def read(path: str, options: LabelOptions, wanted: Collection[str]) -> tuple[Pat
 
 def _read_folder(path: Path, options: LabelOptions, may_be_unlabelled: bool = False) -> list[Label]:
     folder = Folder(path, options.encoding)
-    for reader in FORMATS.values():
+    for reader in (tfds.read, *FORMATS.values()):
         if (labels := reader(folder, options)) is not None:
             return labels
     if may_be_unlabelled:

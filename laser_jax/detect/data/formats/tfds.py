@@ -1,21 +1,32 @@
-"""Writing a TFDS split as a labelled folder. Its examples have `image`, and `stripes`, `points` or a box."""
+"""TFDS sets, whose examples have `image`, and `stripes`, `points` or a box.
 
+Training reads frames in any order, which a TFRecord does not allow. So each split is unpacked once, into its images as
+they were encoded and one file of their labels.
+"""
+
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from laser_jax.detect.data.formats import labelme, table
-from laser_jax.detect.data.formats.label import LabelOptions
+from laser_jax.detect.data.formats.folder import Folder
+from laser_jax.detect.data.formats.label import IGNORE, Label, LabelOptions, Mark, expecting, key_points
+from laser_jax.detect.data.formats.numbers import as_points
+from laser_jax.detect.geometry import Points
 from laser_jax.detect.truth import Shape, Truth
+from laser_jax.media import files
 from laser_jax.messages import UserError
 from laser_jax.synthetic import catalog
+
+NAME = "tfds_labels.jsonl"  # A line for each image.
+DECIMALS = 2  # Stored runs hold a digest of labels that were rounded to this, so it can't change.
 
 
 def unpack(options: LabelOptions, examples: catalog.Examples, info: Any, folder: Path) -> None:
     where = f"The TFDS set {info.name}"
-    rows: list[tuple[str, np.ndarray | None]] = []
+    entries = []
     for index, example in enumerate(examples):
         if "image" not in example:
             raise UserError(f"{where} needs the feature `image`.")
@@ -23,13 +34,38 @@ def unpack(options: LabelOptions, examples: catalog.Examples, info: Any, folder:
         with Image.open(path) as image:
             size = image.size
         truth = _truth(example, size, options, where)
-        if options.target.label_columns:
-            rows += [(path.name, shape.points) for shape in truth.shapes] or [(path.name, None)]
-        else:
-            text = labelme.document(path.name, size, options.target, truth, confirmed=True)
-            path.with_suffix(".json").write_text(text, encoding="utf-8")
-    if rows:
-        table.write(folder / table.NAME, options.target_name, rows)
+        shapes = [{"points": _rounded(shape.points), "width_px": shape.width_px} for shape in truth.shapes]
+        ignored = [_rounded(polygon) for polygon in truth.ignored]
+        entries.append({"image": path.name, "size": size, "shapes": shapes, "ignored": ignored})
+    files.write_text(folder / NAME, "".join(json.dumps(entry) + "\n" for entry in entries))
+
+
+def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
+    """The labels of a folder that `unpack` wrote."""
+    path = folder.path / NAME
+    if not path.is_file():
+        return None
+    with expecting("an unpacked TFDS split", path), path.open(encoding="utf-8") as lines:
+        return [
+            _label(json.loads(line), folder.path, f"{path}, line {number}", options)
+            for number, line in enumerate(lines, 1)
+        ]
+
+
+def _rounded(points: Points) -> list[list[float]]:
+    """Python's `round` is exact, where numpy's can fall on the other side of a half."""
+    return [[round(x, DECIMALS), round(y, DECIMALS)] for x, y in points.tolist()]
+
+
+def _label(entry: dict[str, Any], folder: Path, where: str, options: LabelOptions) -> Label:
+    image, shapes = folder / entry["image"], entry["shapes"]
+    if options.target.point_count is not None:
+        distinct = [shape for index, shape in enumerate(shapes) if shape not in shapes[:index]]
+        return Label(image, [key_points(as_points(shape["points"], where)) for shape in distinct], where)
+    lines = [Mark("linestrip", as_points(shape["points"], where), width_px=shape["width_px"]) for shape in shapes]
+    areas = [Mark("polygon", as_points(polygon, where), IGNORE) for polygon in entry["ignored"]]
+    width, height = entry["size"]
+    return Label(image, lines + areas, where, stated_size=(width, height))
 
 
 def _truth(example: dict[str, Any], size: tuple[int, int], options: LabelOptions, where: str) -> Truth:
