@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Float
 
+Points = Float[np.ndarray, "points 2"]  # Rows of x and y.
 Polyline = Float[np.ndarray, "vertices columns"]
 
 

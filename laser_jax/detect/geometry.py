@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from laser_jax.detect import arrays
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.messages import UserError
-
-Points = Float[np.ndarray, "points 2"]  # Rows of x and y.
+from laser_jax.polylines import Points
 
 
 class Crop(NamedTuple):
@@ -42,13 +40,17 @@ class Crop(NamedTuple):
         return pixels[self.y : self.y + self.height, self.x : self.x + self.width]
 
     def keep(self, points: Points | None) -> Points | None:
-        """The part of a target that lies in the crop, still in the frame's pixels. None if no part does."""
+        """The part of a target that lies in the crop, still in the frame's pixels. None if no part does.
+
+        This is Liang and Barsky's clipping: `enter` and `leave` are shares of the way from one end to the other.
+        """
         if points is None:
             return None
         low = np.array([self.x, self.y]) - 0.5
+        high = low + np.array([self.width, self.height])
         start, span = points[0], points[-1] - points[0]
         enter, leave = 0.0, 1.0
-        for origin, step, least, most in zip(start, span, low, low + self[2:], strict=True):
+        for origin, step, least, most in zip(start, span, low, high, strict=True):
             if step:
                 near, far = sorted(((least - origin) / step, (most - origin) / step))
                 enter, leave = max(enter, near), min(leave, far)
@@ -56,7 +58,9 @@ class Crop(NamedTuple):
                 return None
         if (enter, leave) == (0, 1):
             return points
-        return start + np.array([[enter], [leave]]) * span if (leave - enter) * np.hypot(*span) >= 1 else None
+        if (leave - enter) * np.hypot(*span) >= 1:  # Less than a pixel of a line is no line.
+            return start + np.array([[enter], [leave]]) * span
+        return None
 
     def clip(self, points: Points) -> list[Points]:
         """The pieces of a point or a polyline that lie in the crop, still in the frame's pixels."""

@@ -1,23 +1,25 @@
 """Plain labelled frames, which are quick to render and to learn: the built-in sets of beams, spots and dusty pairs.
 
 Runs on those sets can resume only while they stay the same. `realistic` renders what the bundled models train on.
+Each number that is drawn from or compared with `rng`, here and in `scenery` and `camera`, is the range of a look or the
+share of frames that have it. The order of the draws is part of a frame.
 """
 
 import dataclasses
 import itertools
 
 import numpy as np
-from jaxtyping import Float
 
 from laser_jax.media.images import Rgb
+from laser_jax.polylines import Points
 from laser_jax.synthetic import camera, scenery
-from laser_jax.synthetic.light import Glow, Rng, Scene, add_dot, add_line, log_uniform, segment
+from laser_jax.synthetic.light import Glow, Rng, Scene, add_dot, add_line, log_uniform, segment, sometimes
 from laser_jax.synthetic.scenery import Size
 
-Points = Float[np.ndarray, "points 2"]  # x and y of a beam's two ends, or of a spot.
-
-PRESENT_SHARE = 0.75
-PLACES_TRIED = 20
+PRESENT_SHARE = 0.75  # Of frames, those that hold a target.
+LEAVING_SHARE = 0.12  # Of beams, those that run out of the frame.
+PLACES_TRIED = 20  # In search of a place where the target would show.
+TOO_WHITE_FOR_A_DOT = 0.75  # Among pixels this white, a dot would leave no trace.
 BLOWN_OUT = 0.85  # Light that is added to something this white leaves hardly a trace.
 MAX_TILT = np.radians(32)
 
@@ -30,7 +32,8 @@ def laser_colour(rng: Rng) -> np.ndarray:
 
 
 def beam_glow(rng: Rng, colour: np.ndarray) -> Glow:
-    sigma, speckle = log_uniform(rng, 0.7, 3.2), rng.uniform(0, 0.35) * (rng.random() < 0.5)
+    sigma = log_uniform(rng, 0.7, 3.2)
+    speckle = sometimes(rng, 0.5, rng.uniform(0, 0.35))
     if rng.random() < 0.6:
         return Glow(colour, rng.uniform(0.25, 1), sigma, speckle=speckle)
     power = log_uniform(rng, 0.8, 4)
@@ -39,7 +42,7 @@ def beam_glow(rng: Rng, colour: np.ndarray) -> Glow:
 
 def spot_glow(rng: Rng, colour: np.ndarray) -> Glow:
     sigma = log_uniform(rng, 0.8, 3.2)
-    halo = log_uniform(rng, 0.05, 2.5) * (rng.random() < 0.8)
+    halo = sometimes(rng, 0.8, log_uniform(rng, 0.05, 2.5))
     if rng.random() < 0.35:  # Many cameras bleach a bright dot altogether.
         return Glow(colour**0.2, log_uniform(rng, 1, 5), sigma, halo / 4, sigma * 3)
     return Glow(colour, log_uniform(rng, 1, 20), sigma, halo, sigma * rng.uniform(1.5, 5), rng.uniform(0, 0.2))
@@ -50,7 +53,8 @@ def add_spot(scene: Scene, rng: Rng, points: Points, glow: Glow) -> None:
 
 
 def add_beam(scene: Scene, rng: Rng, ends: Points, glow: Glow) -> None:
-    bend = rng.normal(0, 0.012) * float(np.hypot(*(ends[1] - ends[0]))) * (rng.random() < 0.5)
+    length = float(np.hypot(*(ends[1] - ends[0])))
+    bend = sometimes(rng, 0.5, rng.normal(0, 0.012) * length)
     add_line(scene, rng, ends, glow, bend=bend, gaps=int(rng.integers(3)))
 
 
@@ -73,29 +77,29 @@ def beam_scene(rng: Rng, size: Size, visible_ends: bool = False) -> tuple[Scene,
     _add_clutter(scene, rng)
     glow = beam_glow(rng, laser_colour(rng))
 
-    def add_other(tilt: float, length: float) -> None:
+    def add_decoy(tilt: float, length: float) -> None:
         alike = dataclasses.replace(glow, power=glow.power * rng.uniform(0.6, 1.3))
         add_beam(scene, rng, segment(rng, size, tilt, length), alike)
 
-    for _ in range(rng.poisson(1)):
-        add_other(np.pi / 2 + rng.uniform(-0.75, 0.75) * rng.random() ** 0.5, rng.uniform(0.1, 1) * size[0])
-    for _ in range(rng.poisson(1)):
-        add_other(rng.uniform(0, np.pi), rng.uniform(5, 28))
+    for _ in range(rng.poisson(1)):  # Lines that lie too flat to be the target.
+        add_decoy(np.pi / 2 + rng.uniform(-0.75, 0.75) * rng.random() ** 0.5, rng.uniform(0.1, 1) * size[0])
+    for _ in range(rng.poisson(1)):  # Lines that are too short.
+        add_decoy(rng.uniform(0, np.pi), rng.uniform(5, 28))
     if rng.random() > PRESENT_SHARE:
         return scene, None
     ends, drawn = _beam_ends(rng, size)
     for _ in range(PLACES_TRIED if visible_ends else 0):
         if any(_is_blown_out(scene, end) for end in ends):
             ends, drawn = _beam_ends(rng, size)
-    if rng.random() < 0.25:
-        add_other(rng.uniform(-MAX_TILT, MAX_TILT), rng.uniform(0.2, 0.7) * float(np.hypot(*(ends[1] - ends[0]))))
+    if rng.random() < 0.25:  # A line that would be the target, if the frame had no longer one.
+        add_decoy(rng.uniform(-MAX_TILT, MAX_TILT), rng.uniform(0.2, 0.7) * float(np.hypot(*(ends[1] - ends[0]))))
     add_beam(scene, rng, drawn, glow)
     return scene, ends
 
 
 def beam_frame(rng: Rng, size: Size, visible_ends: bool = False) -> tuple[Rgb, Points | None]:
     scene, ends = beam_scene(rng, size, visible_ends)
-    return camera.film(scene, rng, dust=rng.uniform(0, 0.5) * (rng.random() < 0.7)), ends
+    return camera.film(scene, rng, dust=sometimes(rng, 0.7, rng.uniform(0, 0.5))), ends
 
 
 def spot_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
@@ -105,12 +109,12 @@ def spot_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
     _add_clutter(scene, rng)
     spot = None
     if rng.random() < PRESENT_SHARE:
-        # Among whites a dot would leave no trace.
         places = [random_spot(rng, size) for _ in range(PLACES_TRIED)]
-        spot = next((place for place in places if _whiteness(scene, *place[0].astype(int)) < 0.75), None)
+        showing = (place for place in places if _whiteness(scene, *place[0].astype(int)) < TOO_WHITE_FOR_A_DOT)
+        spot = next(showing, None)
     if spot is not None:
         add_spot(scene, rng, spot, spot_glow(rng, laser_colour(rng)))
-    return camera.film(scene, rng, dust=rng.uniform(0, 0.25) * (rng.random() < 0.3)), spot
+    return camera.film(scene, rng, dust=sometimes(rng, 0.3, rng.uniform(0, 0.25))), spot
 
 
 def dusty_pair(rng: Rng, size: Size) -> tuple[Rgb, Rgb]:
@@ -122,7 +126,7 @@ def dusty_pair(rng: Rng, size: Size) -> tuple[Rgb, Rgb]:
 def _beam_ends(rng: Rng, size: Size) -> tuple[Points, Points]:
     """The ends to label, and those to draw. A beam that runs out of the frame is labelled up to the border."""
     ends = random_beam(rng, size)
-    if rng.random() >= 0.12:
+    if rng.random() >= LEAVING_SHARE:
         return ends, ends
     inside, other = rng.permutation(ends)
     outward = (other - inside) / np.hypot(*(other - inside))

@@ -14,14 +14,15 @@ class Glow:
     """How a source looks. With enough power every channel clips, which leaves a white core in a coloured halo."""
 
     colour: Float[np.ndarray, "3"]  # Its largest channel is 1.
-    power: float
-    sigma: float
-    halo: float = 0.0
+    power: float  # The core's peak, where 1 is the most that the camera records.
+    sigma: float  # Of the Gaussian core, in pixels.
+    halo: float = 0.0  # The peak of a wider skirt, which falls off exponentially.
     halo_sigma: float = 1.0
-    speckle: float = 0.0
+    speckle: float = 0.0  # The standard deviation of the grain, as a share of the light.
 
     @property
-    def reach(self) -> float:
+    def radius(self) -> float:
+        """How many pixels away its light is still drawn."""
         return 4 * max(self.sigma, self.halo_sigma if self.halo else 0) + 2
 
     def light(self, rng: Rng, distance: np.ndarray, gain: np.ndarray | float = 1.0) -> Float[np.ndarray, "n 3"]:
@@ -36,16 +37,17 @@ def add_line(
     scene: Scene, rng: Rng, ends: Float[np.ndarray, "2 2"], glow: Glow, *, bend: float = 0, gaps: int = 0
 ) -> None:
     """Add a line whose brightness halves exactly at its ends. Its middle lies `bend` pixels off the straight."""
-    reach = glow.reach + abs(bend)
-    view, x, y = _window(scene, ends.min(0) - reach, ends.max(0) + reach, ends[0])
+    radius = glow.radius + abs(bend)
+    view, x, y = _window(scene, ends.min(0) - radius, ends.max(0) + radius, ends[0])
     length = float(np.hypot(*(ends[1] - ends[0])))
     ux, uy = ((ends[1] - ends[0]) / length).tolist()
     across = y * ux - x * uy
-    near = np.nonzero(np.abs(across) < reach)
+    near = np.nonzero(np.abs(across) < radius)
     along = x[near[1]] * ux + y[near[0], 0] * uy
     share = (along / length).clip(0, 1)
-    across = across[near] - bend * 4 * share * (1 - share)
+    across = across[near] - bend * 4 * share * (1 - share)  # A parabola through both ends.
     knots = int(rng.integers(4, 20))
+    # The brightness wanders along the line, and each gap cuts a stretch out of it.
     gain = np.interp(share, np.linspace(0, 1, knots), rng.uniform(rng.uniform(0.35, 0.9), 1, knots))
     for _ in range(gaps):
         outside = np.abs(along - rng.uniform(0.2, 0.8) * length) - rng.uniform(0.005, 0.06) * length
@@ -56,7 +58,7 @@ def add_line(
 
 def add_dot(scene: Scene, rng: Rng, centre: Float[np.ndarray, "2"], glow: Glow, *, stretch: float = 1) -> None:
     """Add a dot, drawn out by `stretch` in a random direction as a moving one is."""
-    view, x, y = _window(scene, centre - glow.reach * stretch, centre + glow.reach * stretch, centre)
+    view, x, y = _window(scene, centre - glow.radius * stretch, centre + glow.radius * stretch, centre)
     angle = rng.uniform(0, np.pi)
     distance = np.hypot((x * np.cos(angle) + y * np.sin(angle)) / stretch, y * np.cos(angle) - x * np.sin(angle))
     view += glow.light(rng, distance.ravel()).reshape(view.shape)
@@ -73,6 +75,11 @@ def segment(rng: Rng, size: tuple[int, int], tilt: float, length: float) -> Floa
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def sometimes(rng: Rng, share: float, amount: float) -> float:
+    """The amount in this share of cases, and otherwise 0."""
+    return amount if rng.random() < share else 0.0
 
 
 def _window(

@@ -12,13 +12,19 @@ from PIL import Image
 
 from laser_jax import polylines
 from laser_jax.media.images import Rgb
+from laser_jax.polylines import Points
 from laser_jax.synthetic import camera, lasers
-from laser_jax.synthetic.lasers import Points
 from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform
 from laser_jax.synthetic.realistic import drawing, paths
 from laser_jax.synthetic.scenery import Size
 
 MARGIN = 96  # No glow reaches further.
+JPEG_BLOCK_PX = 16
+# A real target is measured along cuts through it.
+CUT_RADIUS_PX = 14  # Most of so long a cut is background, so its median is the background's level.
+CORE_RADIUS_PX = 6  # The light within this distance counts as the target's.
+CUTS_ACROSS_A_LINE, CUTS_THROUGH_A_DOT = 60, 12
+FAINTEST_PEAK = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,30 +38,32 @@ class Example:
 
 def measure(frame: Rgb, points: Points) -> Example:
     """Compare the pixels on a line or a dot with those beside it."""
-    offsets = np.arange(-14, 15)
+    offsets = np.arange(-CUT_RADIUS_PX, CUT_RADIUS_PX + 1)
     if len(points) > 1:
         distance = polylines.arc_length(points)
-        stations = np.linspace(0.05, 0.95, 60) * distance[-1]
+        stations = np.linspace(0.05, 0.95, CUTS_ACROSS_A_LINE) * distance[-1]
         centres = np.column_stack([np.interp(stations, distance, axis) for axis in points.T])
         across = polylines.normals(centres)
     else:
-        angles = np.linspace(0, np.pi, 12, endpoint=False)
-        centres, across = points.repeat(12, axis=0), np.column_stack([np.cos(angles), np.sin(angles)])
+        angles = np.linspace(0, np.pi, CUTS_THROUGH_A_DOT, endpoint=False)
+        centres = points.repeat(CUTS_THROUGH_A_DOT, axis=0)
+        across = np.column_stack([np.cos(angles), np.sin(angles)])
     places = (centres[:, None] + offsets[:, None] * across[:, None]).round().astype(int)
     x, y = np.moveaxis(places.clip(0, np.array(frame.shape[1::-1]) - 1), -1, 0)
     cuts = frame[y, x] / 255
     excess = cuts - np.median(cuts, axis=1, keepdims=True)
     profile = np.median(excess, axis=0).clip(0)
-    peak = max(float(profile.max()), 0.05)
-    total = profile[np.abs(offsets) <= 6].sum(axis=0) + 1e-3
-    return Example(points, peak * total / total.max(), float(total.max()) / peak / np.sqrt(2 * np.pi))
+    peak = max(float(profile.max()), FAINTEST_PEAK)
+    total = profile[np.abs(offsets) <= CORE_RADIUS_PX].sum(axis=0) + 1e-3
+    sigma = float(total.max()) / peak / np.sqrt(2 * np.pi)  # A Gaussian's area is peak · sigma · √(2π).
+    return Example(points, peak * total / total.max(), sigma)
 
 
 def place_beam(rng: Rng, size: Size, examples: Sequence[Example]) -> Points:
     """Near a real beam, a little turned and of another length."""
     if not examples:
         return lasers.random_beam(rng, size)
-    real = _any(rng, examples).points
+    real = _pick(rng, examples).points
     dx, dy = (real[1] - real[0]) / 2 * rng.uniform(0.4, 1.2)
     turn = rng.normal(0, 0.04)
     half = np.array([dx * np.cos(turn) - dy * np.sin(turn), dx * np.sin(turn) + dy * np.cos(turn)])
@@ -74,7 +82,7 @@ def place_stripes(rng: Rng, size: Size) -> list[Points]:
 
 
 def draw_spot(background: Rgb, rng: Rng, points: Points, examples: Sequence[Example]) -> Rgb:
-    colour = lasers.laser_colour(rng) if not examples else _colour_like(rng, _any(rng, examples))
+    colour = lasers.laser_colour(rng) if not examples else _colour_like(rng, _pick(rng, examples))
     if examples:  # A clipped channel gains less than the others, so the measure understates a dot's colour.
         colour = (colour / colour.max()) ** rng.uniform(1, 2)
     glow = lasers.spot_glow(rng, colour)
@@ -105,7 +113,7 @@ def draw_stripes(background: Rgb, rng: Rng, pieces: Sequence[Points], examples: 
 def _with_light(background: Rgb, rng: Rng, points: Points, add_light: Callable[[Scene, np.ndarray], None]) -> Rgb:
     """The background with light added around these points, and every pixel away from them as it was."""
     (left, top), (right, bottom) = np.clip([points.min(0) - MARGIN, points.max(0) + MARGIN], 0, None).astype(int)
-    left, top = left // 16 * 16, top // 16 * 16  # Keep to the grid of the compression's blocks.
+    left, top = left - left % JPEG_BLOCK_PX, top - top % JPEG_BLOCK_PX  # Keep to the grid of the compression's blocks.
     before = background[top:bottom, left:right]
     scene = before.astype(np.float32) / 255
     add_light(scene, np.array([left, top]))
@@ -122,14 +130,14 @@ def _with_light(background: Rgb, rng: Rng, points: Points, add_light: Callable[[
 def _line_glow(rng: Rng, examples: Sequence[Example]) -> Glow:
     if not examples:
         return lasers.beam_glow(rng, lasers.laser_colour(rng))
-    real = _any(rng, examples)
+    real = _pick(rng, examples)
     colour = _colour_like(rng, real)
     if rng.random() < 0.2:
         return lasers.beam_glow(rng, colour / colour.max())
     return Glow(colour, real.light.max() * log_uniform(rng, 0.8, 2), max(0.7, real.sigma * rng.uniform(0.7, 1.3)))
 
 
-def _any(rng: Rng, examples: Sequence[Example]) -> Example:
+def _pick(rng: Rng, examples: Sequence[Example]) -> Example:
     return examples[int(rng.integers(len(examples)))]
 
 

@@ -79,7 +79,8 @@ class Shot:
 
 def _exposure(rng: Rng, camera: Camera, in_plant: bool) -> float:
     """How bright a white surface comes out. Scanners work in the dark, or behind a filter that hides the room."""
-    if rng.random() < (0.55 if camera.grey else 0.1 if in_plant else 0.25):
+    dark_share_in_colour = 0.1 if in_plant else 0.25
+    if rng.random() < (0.55 if camera.grey else dark_share_in_colour):
         return log_uniform(rng, 0.01, 0.35)
     return rng.uniform(0.35, 0.8) if camera.grey else rng.uniform(0.35, 1.45)
 
