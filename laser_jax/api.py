@@ -127,8 +127,8 @@ def _scoring(
         raise UserError(f"This model is loaded already. Give {' and '.join(options)} to laser_jax.load.")
     predictor: Any = model if callable(model) else load(model, **options)
     task = loading.task_of(predictor)
-    reading = imports.accepted(task.scoring, {"h5_order": options.get("h5_order", "matlab")})
-    return task.scoring(predictor, encoding or predictor.saved.card.encoding, **reading)
+    scoring_options = imports.accepted(task.scoring, {"h5_order": options.get("h5_order", "matlab")})
+    return task.scoring(predictor, encoding or predictor.saved.card.encoding, **scoring_options)
 
 
 def _train(config: ConfigDict, run: RunFolder, trust_code: bool, early_signals: Sequence[int]) -> Scores:

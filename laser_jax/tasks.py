@@ -49,10 +49,10 @@ class Task(Trainable):
         """Read the data. A resumed run gives the split that it made `earlier`."""
 
     def validation_set(self, path: str, config: ConfigDict, variables: Variables) -> Callable[[Variables], Scores]:
-        reading = imports.accepted(self.scoring, config.data.to_dict())
+        scoring_options = imports.accepted(self.scoring, config.data.to_dict())
 
         def scoring(variables: Variables) -> Scoring[Any]:
-            return self.scoring(self.load(Saved(self.card, variables)), **reading)
+            return self.scoring(self.load(Saved(self.card, variables)), **scoring_options)
 
         items = scoring(variables).read(path, "val")
         return lambda variables: scoring(variables).score(items).scores

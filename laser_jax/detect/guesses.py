@@ -12,14 +12,20 @@ from laser_jax.messages import say
 
 
 def choose_frames(confidences: Float[np.ndarray, " frames"], threshold: float, count: int) -> set[int]:
-    """One frame from each of `count` equal stretches: the middle one and the least certain one by turns.
+    """One frame from each of `count` equal stretches: alternately its middle frame and its least certain one.
 
-    The turns fall so that the least certain frame of all is among them.
+    The least certain frame of the whole video is always among them.
     """
-    doubt = np.abs(confidences - threshold)
-    stretches = np.array_split(np.arange(len(doubt)), min(count, len(doubt)))
-    turn = next(i for i, stretch in enumerate(stretches) if doubt.argmin() in stretch) % 2
-    return {int(s[doubt[s].argmin()] if i % 2 == turn else s[len(s) // 2]) for i, s in enumerate(stretches)}
+    margins = np.abs(confidences - threshold)
+    stretches = np.array_split(np.arange(len(margins)), min(count, len(margins)))
+    least_certain = next(index for index, stretch in enumerate(stretches) if margins.argmin() in stretch)
+    chosen = set()
+    for index, stretch in enumerate(stretches):
+        if index % 2 == least_certain % 2:
+            chosen.add(int(stretch[margins[stretch].argmin()]))
+        else:
+            chosen.add(int(stretch[len(stretch) // 2]))
+    return chosen
 
 
 def write(detector: Detector, path: Path, confidences: np.ndarray, count: int, folder: Path, stem: str) -> None:

@@ -1,4 +1,8 @@
-"""The heat-map detector's networks."""
+"""The heat-map detector's networks.
+
+They change resolution by `space_to_depth` or `depth_to_space` and a dense layer. They have no normalisation layers, so
+what joins a skip connection is halved, which keeps the activations from growing with depth.
+"""
 
 from typing import Any
 
@@ -14,7 +18,11 @@ he_normal = nn.initializers.he_normal()
 
 # How much `Stem` amplifies a pixel's departure from its surroundings, in brightness and in colour.
 BRIGHTNESS_GAIN, COLOUR_GAIN = 4, 12
-SURROUND_CELLS = 5
+SURROUND_CELLS = 5  # The side of the square whose mean counts as those surroundings.
+UNET_STEM_WIDTH = 16
+
+# A net's last layer starts near zero, so that its maps start at the target's `initial_maps`.
+near_zero = nn.initializers.normal(0.01)
 
 
 class Stem(nn.Module):
@@ -22,12 +30,15 @@ class Stem(nn.Module):
 
     A laser is a small departure from its surroundings, mostly in colour. Taking the local mean away and stretching
     colour loses nothing, and puts that departure on a scale where plain SGD learns quickly.
+
+        features = relu((pixels - surroundings) · kernel + surroundings · level + bias)
     """
 
     features: int
     block: int
     dtype: Any = jnp.float32
-    colour_gain: float = 1  # Of the surroundings' own colour, which is where a camera that smears colour leaves it.
+    # Amplifies the colour of the surroundings too. Some cameras smear a line's colour over all of them.
+    colour_gain: float = 1
 
     @nn.compact
     def __call__(self, images: Float[Array, "batch height width 3"]) -> Float[Array, "batch rows columns features"]:
@@ -37,10 +48,11 @@ class Stem(nn.Module):
         # One product gives both the features and each block's mean colour.
         means = np.tile(np.eye(3, dtype=np.float32) / area, (area, 1))
         both = space_to_depth(images, self.block) @ jnp.concatenate([kernel.reshape(area * 3, -1), means], axis=1)
-        local = _box_blur(both[..., -3:])
+        projected, block_means = both[..., :-3], both[..., -3:]
+        surroundings = _box_blur(block_means)
         level = _amplified(self.param("level", nn.initializers.normal(0.3), (3, self.features)), 1, self.colour_gain)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return nn.relu(both[..., :-3] + local @ (level - kernel.sum(axis=0)) + bias).astype(self.dtype)
+        return nn.relu(projected + surroundings @ (level - kernel.sum(axis=0)) + bias).astype(self.dtype)
 
 
 class UNet(nn.Module):
@@ -59,17 +71,17 @@ class UNet(nn.Module):
         def dense(x: Array, width: int) -> Array:
             return nn.Dense(width, kernel_init=he_normal, dtype=self.dtype)(x)
 
-        x = Stem(16, self.stride // 2, self.dtype)(images)
+        x = Stem(UNET_STEM_WIDTH, self.stride // 2, self.dtype)(images)
         skips = []
         for width in self.widths:
             x = nn.relu(conv(nn.relu(dense(space_to_depth(x, 2), width)), width))
             skips.append(x)
         for dilation in (2, 1):
             x = x + nn.relu(conv(x, x.shape[-1], dilation=dilation)) / 2
-        for skip in skips[-2::-1]:
+        for skip in reversed(skips[:-1]):
             width = skip.shape[-1]
             x = nn.relu(conv((skip + depth_to_space(dense(x, 4 * width), 2)) / 2, width))
-        return nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01))(x.astype(jnp.float32))
+        return nn.Dense(self.outputs, kernel_init=near_zero)(x.astype(jnp.float32))
 
 
 class ResidualUNet(nn.Module):
@@ -100,11 +112,11 @@ class ResidualUNet(nn.Module):
             x = residual(nn.relu(dense(space_to_depth(x, 2), width)))
             skips.append(x)
         x = residual(x)
-        for skip in skips[-2:0:-1]:
+        for skip in reversed(skips[1:-1]):
             x = residual(skip + depth_to_space(dense(x, 4 * skip.shape[-1]), 2) / 2)
         x = nn.relu(skips[0] + depth_to_space(dense(x, 4 * self.widths[0]), 2) / 2)
         x = conv(x, self.widths[0] // 2)
-        return nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01))(x.astype(jnp.float32))
+        return nn.Dense(self.outputs, kernel_init=near_zero)(x.astype(jnp.float32))
 
 
 class Refiner(nn.Module):
@@ -119,7 +131,8 @@ class Refiner(nn.Module):
         for dilation in (1, 2, 1):
             conv = nn.Conv(self.width, (3, 3), kernel_dilation=dilation, kernel_init=he_normal, dtype=self.dtype)
             x = x + nn.relu(conv(x)) / 2
-        return depth_to_space(nn.Dense(4, kernel_init=nn.initializers.normal(0.01))(x.astype(jnp.float32)), 2)[..., 0]
+        logits = nn.Dense(2 * 2, kernel_init=near_zero)(x.astype(jnp.float32))  # One for each pixel of a block.
+        return depth_to_space(logits, 2)[..., 0]
 
 
 def _amplified(kernel: Float[Array, "*pixels 3 features"], brightness_gain: float, colour_gain: float) -> Array:

@@ -16,11 +16,13 @@ from laser_jax.models.layers import space_to_depth
 from laser_jax.models.modules import Variables
 from laser_jax.training.task import Batch
 
-KERNELS = (10, 6, 3)
-SMALLEST_SIDE = 104
+KERNELS = (10, 6, 3)  # The side of each convolution's kernel.
+SMALLEST_SIDE = 104  # The three blocks leave nothing of a smaller frame.
+LEAKY_SLOPE = 0.01  # PyTorch's default.
 
 
 def _pytorch_uniform(fan_in: int) -> nn.initializers.Initializer:
+    """PyTorch's default for weights and biases alike: uniform in ±1 / √fan_in."""
     return lambda key, shape, dtype=jnp.float32: jax.random.uniform(key, shape, dtype, -1, 1) / np.sqrt(fan_in)
 
 
@@ -36,19 +38,18 @@ class Block(nn.Module):
         initial = _pytorch_uniform(self.size**2 * x.shape[-1])
         kernel = self.param("kernel", initial, (self.size, self.size, x.shape[-1], self.features))
         bias = self.param("bias", initial, (self.features,))
-        x, kernel, stride = x.astype(self.dtype), kernel.astype(self.dtype), 2
-        rows, columns = (((side - self.size) // 2 + 1) // 2 for side in x.shape[1:3])
+        x, kernel = x.astype(self.dtype), kernel.astype(self.dtype)
+        convolved_sides = [(side - self.size) // 2 + 1 for side in x.shape[1:3]]
+        rows, columns = (side // 2 for side in convolved_sides)
         x = x[:, : 4 * rows + self.size - 2, : 4 * columns + self.size - 2]  # The pool drops the rest.
-        if self.size % 2 == 0:  # Stride 2 over pixels is stride 1 over folded pixels, whose gradient is far cheaper.
-            x, stride = space_to_depth(x, 2), 1
+        if self.size % 2:
+            x = _correlate(x, kernel, stride=2)
+        else:  # Stride 2 over pixels is stride 1 over blocks of 2 × 2, whose gradient is far cheaper.
             kernel = jnp.moveaxis(space_to_depth(jnp.moveaxis(kernel, -1, 0), 2), 0, -1)
-        x = (
-            _correlate(x, kernel, stride)
-            if stride > 1 or jax.default_backend() != "cpu"
-            else _correlate_on_cpu(x, kernel)
-        )
+            correlate = _correlate_on_cpu if jax.default_backend() == "cpu" else _correlate
+            x = correlate(space_to_depth(x, 2), kernel)
         # The bias and the activation keep the order of values, so they can follow the pool, at a quarter of the work.
-        return nn.leaky_relu(max_pool(x) + bias.astype(self.dtype), 0.01)
+        return nn.leaky_relu(max_pool(x) + bias.astype(self.dtype), LEAKY_SLOPE)
 
 
 def _correlate(x: Array, kernel: Array, stride: int = 1) -> Array:
@@ -64,12 +65,20 @@ def _correlate_on_cpu(x: Array, kernel: Array) -> Array:
 
 
 def _correlate_backward(kept: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    """With g the output's gradient, the kernel's gradient is a matrix product for each row i of the kernel:
+
+        ∂kernel[i, j] = Σ_{example, row, column} x[row + i, column + j]ᵀ · g[row, column]
+
+    The input's gradient is the full correlation of g with the kernel turned by 180° and its channels swapped.
+    """
     x, kernel = kept
-    size, (_, rows, columns, features) = len(kernel), gradient.shape
+    size = len(kernel)
+    _, rows, columns, features = gradient.shape
 
     def add_example(total: Array, example: tuple[Array, Array]) -> tuple[Array, None]:
-        across = jnp.concatenate([example[0][:, j : j + columns] for j in range(size)], axis=-1)
-        flat = example[1].reshape(-1, features)
+        image, image_gradient = example
+        across = jnp.concatenate([image[:, j : j + columns] for j in range(size)], axis=-1)
+        flat = image_gradient.reshape(-1, features)
         products = [across[i : i + rows].reshape(len(flat), -1).T @ flat for i in range(size)]
         return total + jnp.stack(products).reshape(kernel.shape), None
 
@@ -90,9 +99,12 @@ def max_pool(x: Float[Array, "batch height width channels"]) -> Float[Array, "ba
 def _pool_forward(x: Array) -> tuple[Array, Array]:
     batch, height, width, channels = x.shape
     blocks = x.reshape(batch, height // 2, 2, width // 2, 2, channels)
-    a, b, c, d = (blocks[:, :, row, :, column] for row in (0, 1) for column in (0, 1))
-    best = jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
-    return best, jnp.where(a == best, 0, jnp.where(b == best, 1, jnp.where(c == best, 2, 3))).astype(jnp.int8)
+    corners = [blocks[:, :, row, :, column] for row in (0, 1) for column in (0, 1)]
+    best = jnp.maximum(jnp.maximum(corners[0], corners[1]), jnp.maximum(corners[2], corners[3]))
+    winner = jnp.full(best.shape, 3)
+    for index in (2, 1, 0):  # The first of a tie wins, as in PyTorch.
+        winner = jnp.where(corners[index] == best, index, winner)
+    return best, winner.astype(jnp.int8)
 
 
 def _pool_backward(winner: Array, gradient: Array) -> tuple[Array]:
@@ -122,7 +134,7 @@ class OriginalNet(nn.Module):
             initial = _pytorch_uniform(x.shape[-1])
             return nn.Dense(features, kernel_init=initial, bias_init=initial, dtype=dtype, name=name)(x)
 
-        x = nn.leaky_relu(dense(x.reshape(len(x), -1), self.widths[3], self.dtype, "dense1"), 0.01)
+        x = nn.leaky_relu(dense(x.reshape(len(x), -1), self.widths[3], self.dtype, "dense1"), LEAKY_SLOPE)
         return dense(x, self.outputs, jnp.float32, "dense2")
 
 
@@ -150,7 +162,11 @@ class RegressionDetector(nn.Module):
             raise UserError(f"This detector reads frames of {self.size}×{self.size} only, not {width}×{height}. {mend}")
 
     def __call__(self, batch: Batch, key: jax.Array, train: bool) -> Float[Array, ""]:
-        """With a target, the sum of the squared errors. Without, that of presence alone, as many times over."""
+        """The original loss, with n outputs: the points as fractions of the frame, and then presence.
+
+        with a target     Σ (output - truth)², over all n
+        without one       n · presence²
+        """
         outputs = self._outputs(batch["pixels"], train)
         present = batch["present"]
         truth = jnp.concatenate([batch["points"].reshape(len(outputs), -1) / self.size, present[:, None]], axis=1)

@@ -20,17 +20,18 @@ from laser_jax.report import page, plots
 
 FOUND, TRUTH, IGNORED = (0, 230, 255), (255, 220, 0), (130, 130, 130)  # No laser is cyan or yellow.
 DASH_PX = 9  # A line is drawn in dashes on top of the laser, which shows between them.
-CARD_SIDE, CLOSE_UP_PIXELS, CLOSE_UP_ZOOM = 360, 30, 6
+THUMBNAIL_SIDE, CLOSE_UP_PIXELS, CLOSE_UP_ZOOM = 360, 30, 6
 WORST_SHOWN, MAPS_SHOWN = 8, 4
 MAP_LOGITS = (-6, 4)  # Drawn black and pale yellow. A scale of logits shows the faint responses too.
-BACKDROP_DIMMING = 3
+PLAIN_SIDE_PX = 640  # Lines and text are sized for a frame of this side, and grow with a larger one.
+BACKDROP_DIMMING = 3  # The frame behind a map is divided by this, so that faint responses stand out.
 PEAK_SHARE = 0.015  # Of the frame's side: the least width of a peak in a report.
 WRONG_PRESENCE_PX = 50  # Among the worst cases, a miss or a false alarm ranks with an error of this size.
 
 
 def overlay(frame: Rgb, detection: Detection, detector: Detector) -> Rgb:
     picture = Image.fromarray(frame)
-    draw, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 640))
+    draw, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / PLAIN_SIDE_PX))
     if crop := detector.crop:
         draw.rectangle((crop.x, crop.y, crop.x + crop.width - 1, crop.y + crop.height - 1), outline="white", width=unit)
     ring_px = (4 if detector.target.many_per_frame else 11) * unit
@@ -77,16 +78,16 @@ def heat_maps(frame: Rgb, detector: Detector, peak_px: float = 0) -> list[Rgb]:
     return pictures
 
 
-def card(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
+def with_close_ups(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
     """The frame made small, beside close-ups of the first shape's ends."""
     whole = Image.fromarray(frame)
-    shrink = CARD_SIDE / max(whole.size)
+    shrink = THUMBNAIL_SIDE / max(whole.size)
     small = whole.resize((max(1, round(whole.width * shrink)), max(1, round(whole.height * shrink))))
     layers = [(truth, TRUTH, 7), (found or Truth(), FOUND, 11)]
     for shapes, colour, ring_px in layers:
         _draw_shapes(ImageDraw.Draw(small), shapes.scaled(shrink), colour, ring_px / max(1, len(shapes.shapes)), 1)
     side = CLOSE_UP_PIXELS * CLOSE_UP_ZOOM
-    sheet = Image.new("RGB", (CARD_SIDE + side, CARD_SIDE), (40, 40, 40))
+    sheet = Image.new("RGB", (THUMBNAIL_SIDE + side, THUMBNAIL_SIDE), (40, 40, 40))
     sheet.paste(small)
     shown = [shape.points for shapes, _, _ in layers for shape in shapes.shapes]
     for row, centre in enumerate(_ends(shown[0]) if shown else []):
@@ -97,7 +98,7 @@ def card(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
             _draw_shapes(
                 ImageDraw.Draw(close), shapes.shifted(-left, -top).scaled(CLOSE_UP_ZOOM), colour, 2 * ring_px, 2
             )
-        sheet.paste(close, (CARD_SIDE, row * side))
+        sheet.paste(close, (THUMBNAIL_SIDE, row * side))
     return np.asarray(sheet)
 
 
@@ -115,17 +116,17 @@ def report_sections(
         },
     }
     ranked = sorted(zip(frames, outcomes, strict=True), key=lambda pair: _badness(target, pair[1]), reverse=True)
-    cards = []
+    worst = []
     for frame, outcome in ranked[:WORST_SHOWN]:
         pixels = frame.read()
-        picture = card(pixels, scores.visible_truth(detector, frame), target.as_truth(detector(pixels)))
-        cards.append((f"{frame.name}: {_verdict(target, outcome)}, confidence {outcome.confidence:.2f}", picture))
+        picture = with_close_ups(pixels, scores.visible_truth(detector, frame), target.as_truth(detector(pixels)))
+        worst.append((f"{frame.name}: {_verdict(target, outcome)}, confidence {outcome.confidence:.2f}", picture))
     histograms = plots.histograms(spreads, log=target.error_name)
     legend = page.paragraph("Yellow is the label, and cyan the prediction.")
     return [
         page.section("Spread of errors", page.plot(histograms, "Errors and confidences")),
         _precision_and_recall(outcomes),
-        page.section("Worst cases", legend, page.gallery(cards)),
+        page.section("Worst cases", legend, page.gallery(worst)),
         _maps_section(detector, [frame for frame, _ in ranked[:MAPS_SHOWN]]),
     ]
 
@@ -150,7 +151,7 @@ def _maps_section(detector: Detector | FunctionDetector, frames: Sequence[Frame]
     for frame in frames:
         pixels = frame.read()
         strip = Image.fromarray(np.hstack([pixels, *heat_maps(pixels, detector, PEAK_SHARE * max(pixels.shape))]))
-        strip.thumbnail((3 * CARD_SIDE, 2 * CARD_SIDE))
+        strip.thumbnail((3 * THUMBNAIL_SIDE, 2 * THUMBNAIL_SIDE))
         strips.append((frame.name, np.asarray(strip)))
     about = "The worst frames, each beside the net's maps of laser light. Black is none, and pale yellow is certain."
     return page.section("Maps", page.paragraph(about), page.gallery(strips))

@@ -11,9 +11,12 @@ import numpy as np
 
 BLUE, ORANGE = "#2563b0", "#d9730d"
 COLOURS = (BLUE, ORANGE, "#2e8b57", "#c0392b", "#7d54b5", "#8c564b", "#d55fb0", "#17a5b8", "#9a9a1f", "#555555")
-MOST_POINTS, MOST_MARKERS = 2000, 20
+MOST_POINTS = 2000  # A longer curve is thinned, to keep the page small.
+MOST_MARKERS = 20  # A curve with fewer points than this shows each of them.
 PANELS_IN_A_ROW = 3
-LONGEST_LABEL = 130
+LONGEST_LABEL = 130  # The characters that fit across a row of panels.
+LOG_AXIS = 0.01, 10  # A histogram's log axis spans at least this. Smaller values are counted at its start.
+LOG_BIN_EDGES, LINEAR_BINS = 40, 30
 
 Curve = Sequence[tuple[float, float]]  # Steps with their values.
 
@@ -50,14 +53,15 @@ def histograms(panels_of: Mapping[str, Mapping[str, Sequence[float]]], log: str 
     """A panel for each quantity, with one or two groups of values in it. The panel named by `log` has a log axis."""
     figure, panels = _figure(len(panels_of))
     for panel, (quantity, groups) in zip(panels, panels_of.items(), strict=True):
-        groups = {name: np.clip(values, 0.01, None) if quantity == log else values for name, values in groups.items()}  # type: ignore[misc]
         everything = np.concatenate(list(groups.values()))
         if quantity == log:
-            bins = np.geomspace(0.01, max(10, everything.max(initial=0)), 40)
+            start, least_stop = LOG_AXIS
+            groups = {name: [max(value, start) for value in values] for name, values in groups.items()}
+            bins = np.geomspace(start, max(least_stop, everything.max(initial=0)), LOG_BIN_EDGES)
             panel.set_xscale("log")
             panel.xaxis.set_major_formatter("{x:g}")
         else:
-            bins = np.histogram_bin_edges(everything, 30)
+            bins = np.histogram_bin_edges(everything, LINEAR_BINS)
         for (name, values), colour in zip(groups.items(), (BLUE, ORANGE), strict=False):
             panel.hist(values, bins, color=colour, alpha=0.8, label=name)
         panel.set(xlabel=quantity, ylabel="count")

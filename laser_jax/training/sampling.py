@@ -11,10 +11,12 @@ from jaxtyping import Int
 T = TypeVar("T")
 
 GOLDEN_SECTION = (math.sqrt(5) - 1) / 2
+STEP_STREAM, EPOCH_STREAM = 0, 1  # Independent streams of random numbers under one seed.
+SEED_SPACING = 1_000_003  # A large prime, so that neighbouring seeds start far apart in one order.
 
 
 def step_rng(seed: int, step: int) -> np.random.Generator:
-    return np.random.default_rng([seed, 0, step])
+    return np.random.default_rng([seed, STEP_STREAM, step])
 
 
 def shuffled_epochs(seed: int, count: int, positions: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
@@ -36,7 +38,7 @@ def shuffled_once(
     stride = round(count * jump)
     while math.gcd(stride, count) != 1:
         stride += 1
-    first = ((start + seed * 1_000_003) * stride) % count
+    first = ((start + seed * SEED_SPACING) * stride) % count
     return (first + np.arange(length) * stride) % count
 
 
@@ -68,4 +70,4 @@ class Pool:
 
 @functools.lru_cache(maxsize=8)
 def _permutation(seed: int, count: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, 1, epoch]).permutation(count)
+    return np.random.default_rng([seed, EPOCH_STREAM, epoch]).permutation(count)

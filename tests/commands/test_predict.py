@@ -90,7 +90,7 @@ def test_a_long_trace_stays_small_and_keeps_its_extremes():
     trace = Trace()
     for number in range(20_001):
         trace.add(number / 25, 7 if number % 47 == 1 else 500, True)
-    assert len(trace._rows) <= 2000 and min(row[2] for row in trace._rows) == 7
+    assert len(trace._stretches) <= 2000 and min(stretch.least for stretch in trace._stretches) == 7
     assert "lie from 500 to 500" in trace.section("clip", "length")
 
 

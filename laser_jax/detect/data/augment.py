@@ -63,6 +63,9 @@ def _relit(
 ) -> Float[Array, "batch side side 3"]:
     """Another exposure, tone curve, haze and a slight colour cast."""
     draws = amount * jax.random.uniform(key, (len(pixels), 1, 1, 6), minval=-1)
-    exposure, curve, haze, cast = draws[..., :1], draws[..., 1:2], draws[..., 2:3].clip(0) / 2, draws[..., 3:] / 5
+    exposure, curve = draws[..., :1], draws[..., 1:2]
+    haze = draws[..., 2:3].clip(0) / 2  # Half of the windows get none.
+    cast = draws[..., 3:] / 5  # It is kept slight, because colour tells a laser from other lines.
     exposed = (pixels * jnp.exp(exposure + cast)).clip(0, 1)
-    return (exposed + curve * exposed * (1 - exposed)) * (1 - haze) + haze / 2
+    toned = exposed + curve * exposed * (1 - exposed)
+    return toned * (1 - haze) + haze / 2  # Haze blends towards mid-grey.

@@ -12,7 +12,7 @@ from laser_jax.report.sheets import Findings
 from laser_jax.training.membership import Membership
 from laser_jax.training.sampling import spread
 
-SAMPLES = {"train": 6, "val": 3, "rendered": 3}
+SAMPLES = {"train": 6, "val": 3, "rendered": 3}  # How many frames of each kind the sheet shows.
 
 
 def examine(config: ConfigDict) -> Findings:
@@ -24,10 +24,10 @@ def examine(config: ConfigDict) -> Findings:
     lines = [line for name, frames in splits.items() if frames for line in _describe(name, frames, target)]
     lines += [f"Left out, {reason}: {len(names)} ({some(names)})" for reason, names in data.left_out.items()]
     lines.append(f"Labels that don't fit their image: {len(data.faults)}")
-    twins = Membership.of(train, val, copies.near_copies(train, val))
-    lines.append(f"Validation frames with a near copy in training: {twins.describe_copies()}")
+    membership = Membership.of(train, val, copies.near_copies(train, val))
+    lines.append(f"Validation frames with a near copy in training: {membership.describe_copies()}")
     samples = [
-        (f"{name}: {frame.name}", pictures.card(frame.read(), frame.truth))
+        (f"{name}: {frame.name}", pictures.with_close_ups(frame.read(), frame.truth))
         for name, frames in splits.items()
         for frame in spread(frames, SAMPLES[name])
     ]

@@ -13,22 +13,22 @@ from laser_jax.detect.targets.base import Target
 from laser_jax.messages import say
 from laser_jax.training.membership import EarlierSplit
 
-WITH_HIDDEN_ENDS = {"laser_beams_visible": "laser_beams"}
-MAX_RENDERED = 20_000
+WITH_HIDDEN_ENDS = {"laser_beams_visible": "laser_beams"}  # The built-in set that `data.hidden_ends` puts in its place.
+MAX_RENDERED = 20_000  # Each is placed before the first step, so this bounds the wait.
 BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`, at least.
 
 
 def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameSet:
     """With backgrounds and no labels, there is nothing to validate on unless `data.eval_path` gives it."""
-    data, reading = config.data, LabelOptions(config.target, config.data.encoding)
-    built_in = reading.target.built_in_data
+    data, options = config.data, LabelOptions(config.target, config.data.encoding)
+    built_in = options.target.built_in_data
     if data.hidden_ends:
         built_in = WITH_HIDDEN_ENDS.get(built_in, built_in)
     if data.path or not data.backgrounds:
-        return frames.for_training(data.path or built_in, data.eval_path, reading, earlier)
+        return frames.for_training(data.path or built_in, data.eval_path, options, earlier)
     if not data.eval_path:
         return FrameSet([], [], {}, [])
-    other = frames.read(data.eval_path, reading, ("val",))
+    other = frames.read(data.eval_path, options, ("val",))
     return FrameSet([], other.val or other.train, other.left_out, other.faults)
 
 

@@ -8,7 +8,7 @@ from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.truth import Truth
 from laser_jax.media import likeness
 
-SAME_LABEL_PX = 3
+SAME_LABEL_PX = 3  # Two labels of one unmoved target differ by about this much.
 DIRECTIONS = np.array([[np.cos(angle), np.sin(angle)] for angle in np.arange(8) * np.pi / 4])
 NOWHERE = -1e9  # The extent of a frame without a target, which matches only its like.
 
@@ -28,8 +28,8 @@ def near_copies(train: list[Frame], val: list[Frame]) -> dict[str, str]:
     def same_labels(rows: slice) -> np.ndarray:
         return distance.cdist(val_extents[rows], train_extents, "chebyshev") <= SAME_LABEL_PX
 
-    twins = likeness.near_copies([val[i].read for i in ours], [train[i].read for i in theirs], same_labels)
-    return {val[ours[row]].name: train[theirs[column]].name for row, column in twins.items()}
+    copies = likeness.near_copies([val[i].read for i in ours], [train[i].read for i in theirs], same_labels)
+    return {val[ours[row]].name: train[theirs[column]].name for row, column in copies.items()}
 
 
 def _extent(truth: Truth) -> Float[np.ndarray, " directions"]:

@@ -16,12 +16,12 @@ WIDEST_PX = 41  # The widest stripe. Light that is twice as broad is glow, or a 
 FINE_PX = 9  # A ridge narrower than this may be a faint line, even beside a bright one.
 TONE_STEPS = 16  # Knots of the curve that maps one exposure to the other.
 MIN_NOISE = 0.6  # In grey levels. Compression can leave two dark frames equal, which does not make them exact.
-MAD_TO_SIGMA = 1.4826
+MAD_TO_SIGMA = 1.4826  # Gaussian noise's standard deviation, over its median absolute deviation.
 
 # Levels of light, in standard deviations of the noise.
-DOUBTFUL_SIGMAS = 3
-LIT_SIGMAS = 4
-SURE_SIGMAS = 6
+DOUBTFUL_SIGMAS = 3  # Light above this that is no stripe becomes an ignored area.
+LIT_SIGMAS = 4  # Lines are traced through light above this.
+SURE_SIGMAS = 6  # A line is a stripe only if its median is above this.
 
 MIN_LENGTH_PX = 12  # A shorter piece could be a glint or a speck of dust.
 MIN_LENGTH_WIDTHS = 3
@@ -33,8 +33,8 @@ MAX_STEP_TURN_DEG = 20  # A line goes on the same way after a step. If it turns 
 # something moved.
 MAX_LOST_SHARE = 0.5
 DETAIL_PX = 3  # A blur that keeps a scene's detail, and a third as much noise as BLUR_PX does.
-MAX_COARSE_NOISE = 0.5
-MAX_LEFT_OVER = 0.6  # As a share of that detail.
+MAX_COARSE_NOISE = 0.5  # So if more than this share of the difference survives that blur, it is not noise.
+MAX_LEFT_OVER = 0.6  # A difference that holds more than this share of the frame's own detail is of two scenes.
 MOVE_PX = 6  # How far from a line to look for the place that it moved from.
 
 
@@ -147,7 +147,7 @@ def _near(lines: list[Line], area: Area, widths: float) -> Area:
     """The pixels of the area that are within so many widths, and a pixel, of a line."""
     near = np.zeros_like(area)
     if lines and area.any():
-        reach = np.concatenate([np.full(len(line.points), widths * line.width_px + 1) for line in lines])
+        radii = np.concatenate([np.full(len(line.points), widths * line.width_px + 1) for line in lines])
         distance, nearest = KDTree(np.concatenate([line.points for line in lines])).query(np.argwhere(area)[:, ::-1])
-        near[area] = distance <= reach[nearest]
+        near[area] = distance <= radii[nearest]
     return near

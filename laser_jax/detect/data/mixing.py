@@ -16,8 +16,10 @@ from laser_jax.media.images import Rgb
 from laser_jax.synthetic import lasers, site
 from laser_jax.training.sampling import spread
 
-MAX_VIDEO_BACKGROUNDS = 200
-MAX_EXAMPLES = 50
+MAX_VIDEO_BACKGROUNDS = 200  # From each video. Neighbouring frames add little.
+MAX_EXAMPLES = 50  # Real targets that are measured, for the rendered ones to imitate.
+# Independent streams of random numbers under one seed. `training.sampling` uses 0 and 1.
+PLACING_STREAM, DRAWING_STREAM = 2, 3
 
 
 def read_backgrounds(path: Path) -> list[Frame]:
@@ -30,8 +32,8 @@ def read_backgrounds(path: Path) -> list[Frame]:
         else:
             stills.append(source.path)
     return [
-        Frame(still.name, survey.width, survey.height, Truth(), survey.digest, functools.partial(read_rgb, still))
-        for still, survey in zip(stills, images.survey(stills), strict=True)
+        Frame(still.name, info.width, info.height, Truth(), info.digest, functools.partial(read_rgb, still))
+        for still, info in zip(stills, images.survey(stills), strict=True)
     ]
 
 
@@ -45,11 +47,12 @@ def rendered(frames: Sequence[Frame], count: int, target: Target, seed: int) -> 
     examples = [site.measure(frame.read(), _longest_shape(frame.truth)) for frame in labelled]
 
     def draw(background: Frame, number: int, truth: Truth) -> Rgb:
-        return target.draw_on_site(background.read(), np.random.default_rng([seed, 3, number]), truth, examples)
+        rng = np.random.default_rng([seed, DRAWING_STREAM, number])
+        return target.draw_on_site(background.read(), rng, truth, examples)
 
     made = []
     for number in range(count):
-        rng = np.random.default_rng([seed, 2, number])
+        rng = np.random.default_rng([seed, PLACING_STREAM, number])
         background = backgrounds[number % len(backgrounds)]
         if rng.random() < lasers.PRESENT_SHARE:
             size = background.width, background.height

@@ -19,6 +19,7 @@ from laser_jax.messages import UserError
 NAME = "annotations.xml"
 KINDS = {"polyline": "linestrip", "polygon": "polygon"}
 WIDTH_ATTRIBUTES = ("width", "width_px")
+ROOT_TAG_BYTES = 4096  # The root tag lies within this much, so other XML files need not be read whole.
 
 
 def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
@@ -32,7 +33,7 @@ def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
 
 def _beginning(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(4096)
+        return file.read(ROOT_TAG_BYTES)
 
 
 def _labels(path: Path, folder: Folder, options: LabelOptions) -> Iterator[Label]:

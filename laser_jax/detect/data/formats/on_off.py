@@ -21,7 +21,7 @@ from laser_jax.training import splits
 STATE = re.compile(r"(?<![a-z])(?:laser[\W_]?)?(on|off)(?![a-z])")
 
 
-class Shot(NamedTuple):
+class Capture(NamedTuple):
     path: Path
     state: str  # "on" or "off".
     folders: tuple[str, ...]  # Its folders and its name, less the word for its state.
@@ -29,27 +29,29 @@ class Shot(NamedTuple):
 
 
 def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
-    shots = [shot for path in folder.pictures if (shot := _shot(path, folder.path))]
-    on, off = ([shot for shot in shots if shot.state == state] for state in ("on", "off"))
+    captures = [capture for path in folder.pictures if (capture := _capture(path, folder.path))]
+    on, off = ([capture for capture in captures if capture.state == state] for state in ("on", "off"))
     if not (on and off):
         return None
     if options.target.point_count is not None:
         raise options.wrong_target(str(folder.path), "laser-on and laser-off frames, which label stripes")
     partners = _partners(on, off)
-    labels = {shot: _label(shot.path, partners[shot].path) for shot in progress(on, "Tracing the laser", len(on))}
+    labels = {
+        capture: _label(capture.path, partners[capture].path) for capture in progress(on, "Tracing the laser", len(on))
+    }
 
     # If no line shows against an off frame, the laser may have been on in that frame too.
-    doubted = set(partners.values()) - {partners[shot] for shot in on if labels[shot].marks}
-    for shot in off:
-        if shot in doubted:
-            labels[shot] = Label(shot.path, None, unusable="an off frame whose on frames are all left out")
+    doubted = set(partners.values()) - {partners[capture] for capture in on if labels[capture].marks}
+    for capture in off:
+        if capture in doubted:
+            labels[capture] = Label(capture.path, None, unusable="an off frame whose on frames are all left out")
         else:
-            labels[shot] = Label(shot.path, [], str(shot.path))
-    named = [dataclasses.replace(label, subset=splits.subset_in(shot.folders)) for shot, label in labels.items()]
+            labels[capture] = Label(capture.path, [], str(capture.path))
+    named = [dataclasses.replace(label, subset=splits.subset_in(capture.folders)) for capture, label in labels.items()]
     return with_unlabelled(named, folder.pictures)
 
 
-def _shot(path: Path, root: Path) -> Shot | None:
+def _capture(path: Path, root: Path) -> Capture | None:
     """A folder that is named for a state decides. Otherwise the last such word in the file's name does."""
     *folders, stem = (part.casefold() for part in path.relative_to(root).with_suffix("").parts)
     in_folders = [word[1] for name in folders if (word := STATE.fullmatch(name))]
@@ -57,27 +59,30 @@ def _shot(path: Path, root: Path) -> Shot | None:
     if not states:
         return None
     plain_folders = tuple(name for name in folders if not STATE.fullmatch(name))
-    return Shot(path, states[-1], plain_folders, STATE.sub("", stem).strip(" _-."))
+    return Capture(path, states[-1], plain_folders, STATE.sub("", stem).strip(" _-."))
 
 
-def _partners(on: list[Shot], off: list[Shot]) -> dict[Shot, Shot]:
+def _partners(on: list[Capture], off: list[Capture]) -> dict[Capture, Capture]:
     """Each on frame's off frame: its namesake, or else the one that looks most like it, from its folder if any is."""
-    by_name = {(shot.folders, shot.stem): shot for shot in off}
+    by_name = {(capture.folders, capture.stem): capture for capture in off}
     by_folder = defaultdict(list)
-    for shot in off:
-        by_folder[shot.folders].append(shot)
+    for capture in off:
+        by_folder[capture.folders].append(capture)
     partners, unmatched = {}, defaultdict(list)
-    for shot in on:
-        if namesake := by_name.get((shot.folders, shot.stem)):
-            partners[shot] = namesake
+    for capture in on:
+        if namesake := by_name.get((capture.folders, capture.stem)):
+            partners[capture] = namesake
         else:
-            unmatched[shot.folders].append(shot)
-    for folders, shots in unmatched.items():
+            unmatched[capture.folders].append(capture)
+    for folders, captures in unmatched.items():
         choices = by_folder[folders] or off
         ours, theirs = (
-            likeness.edge_sketches([functools.partial(_read, shot.path) for shot in side]) for side in (shots, choices)
+            likeness.edge_sketches([functools.partial(_read, capture.path) for capture in side])
+            for side in (captures, choices)
         )
-        partners |= {shot: choices[np.argmax(theirs @ sketch)] for shot, sketch in zip(shots, ours, strict=True)}
+        partners |= {
+            capture: choices[np.argmax(theirs @ sketch)] for capture, sketch in zip(captures, ours, strict=True)
+        }
     return partners
 
 

@@ -67,8 +67,8 @@ def _refuse_uncropped_images(labels: dict[str, Label], in_pixels: dict[str, Path
     """Fractions of a crop would land in the wrong place on a full frame. The two folders together reveal that."""
     stems = [stem for stem, label in labels.items() if label.marks and stem in in_pixels][:COMPARED_LABELS]
     pairs = [(labels[stem], _label(labels[stem].image, in_pixels[stem], PIXELS, options)) for stem in stems]
-    marked = [(a.marks[0], b.marks[0]) for a, b in pairs if a.marks and b.marks]
-    both = [np.hstack([a.points, b.points]) for a, b in marked if a.kind == b.kind]
+    marked = [(share.marks[0], pixel.marks[0]) for share, pixel in pairs if share.marks and pixel.marks]
+    both = [np.hstack([share.points, pixel.points]) for share, pixel in marked if share.kind == pixel.kind]
     if not both:
         return
     points = np.concatenate(both)

@@ -26,7 +26,7 @@ PATH_LINES = re.compile(r"^(path|train|val|test)\s*:.*$", re.MULTILINE)  # Windo
 
 
 @dataclasses.dataclass(frozen=True)
-class Description:
+class SetDescription:
     """What the files beside the labels say of them."""
 
     names: dict[str, str]  # Of the classes, by their numbers.
@@ -63,7 +63,7 @@ def _holds_masks(texts: Path) -> bool:
     return sum(path.suffix.lower() != ".txt" for path in found) > len(found) / 2
 
 
-def _mark(line: list[float], description: Description, where: str) -> Mark:
+def _mark(line: list[float], description: SetDescription, where: str) -> Mark:
     class_number, values = line[0], np.array(line[1:])
     name = description.names.get(f"{class_number:g}", f"{class_number:g}")
     if class_number.is_integer() and len(values) >= 4:
@@ -98,7 +98,7 @@ def _belong_to_box(points: Points, centre: np.ndarray, size: np.ndarray) -> bool
     return bool(inside and centred)
 
 
-def _description(pictures: Path, texts: Path, encoding: str) -> Description:
+def _description(pictures: Path, texts: Path, encoding: str) -> SetDescription:
     """From the nearest `data.yaml`, or else from LabelImg's `classes.txt` or Darknet's `obj.names`."""
     nearby = (texts, pictures, *pictures.resolve().parents[:2])
 
@@ -106,14 +106,14 @@ def _description(pictures: Path, texts: Path, encoding: str) -> Description:
         return next(filter(None, (files.child(folder, *names) for folder in nearby)), None)
 
     path = nearest("data.yaml", "dataset.yaml")
-    description = _read_yaml(path, encoding) if path else Description({})
+    description = _read_yaml(path, encoding) if path else SetDescription({})
     if not description.names and (path := nearest("classes.txt", "obj.names", "classes.names")):
         names = files.read_text(path, encoding).strip().splitlines()
         return dataclasses.replace(description, names={str(index): name.strip() for index, name in enumerate(names)})
     return description
 
 
-def _read_yaml(path: Path, encoding: str) -> Description:
+def _read_yaml(path: Path, encoding: str) -> SetDescription:
     """The paths in it are skipped, as they are usually another machine's."""
     text = PATH_LINES.sub(r"\1:", files.read_text(path, encoding))
     with label.expecting("YOLO's data.yaml", path):
@@ -132,4 +132,4 @@ def _read_yaml(path: Path, encoding: str) -> Description:
         shape = tuple(map(int, document.get("kpt_shape") or ()))
     if shape and (len(shape) != 2 or shape[1] not in (2, 3)):
         raise UserError(f"{path}: `kpt_shape` must be the count of key points and then 2 or 3, as in [2, 3]. Mend it.")
-    return Description(names, shape)
+    return SetDescription(names, shape)
