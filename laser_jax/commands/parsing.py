@@ -17,6 +17,8 @@ from laser_jax import api, defaults
 from laser_jax.messages import UserError
 from laser_jax.training import runs
 
+LONGEST_RUN_NAME_BYTES = 100  # A longer name is cut, and ends in a digest of the whole.
+
 
 def parse(
     values: flags.FlagValues,
@@ -131,7 +133,9 @@ def run_name(config_name: str, overrides: dict[str, Any]) -> str:
         text = Path(value).resolve().name if key in (*defaults.LOCATIONS, "init") and value else str(value)
         parts.append(f"{key.removeprefix('data.').removeprefix('optimizer.')}={text}")
     name = "-".join(re.sub(r"[^\w.=,-]+", "", part.replace(":", ".")) for part in parts)
-    return name if len(name.encode()) <= 100 else f"{name[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    if len(name.encode()) <= LONGEST_RUN_NAME_BYTES:
+        return name
+    return f"{name[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _add_own_key(config: ConfigDict, argument: str) -> bool:

@@ -28,7 +28,7 @@ from laser_jax.media import files, images
 from laser_jax.messages import UserError, progress, say
 from laser_jax.synthetic import camera
 
-JPEG_QUALITIES = 60, 98
+JPEG_QUALITIES = 60, 98  # Each frame gets one from this range, as cameras differ.
 LARGEST_PHOTO_PX = 1600  # Photographs are kept in memory, shrunk to this.
 
 

@@ -12,6 +12,8 @@ from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.scanning import NOTHING_LOGIT, Maps
 
 NEIGHBOURS = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], np.float32)
+# A peak's strength is STRONGEST · tanh(log-odds / SQUASHING_LOG_ODDS), so that no peak outweighs all other evidence.
+STRONGEST, SQUASHING_LOG_ODDS = 4, 16
 
 
 class Weight(NamedTuple):
@@ -34,7 +36,7 @@ def prior(weights: Mapping[str, Weight]) -> Float[np.ndarray, "2 evidence"]:
 def peaks(maps: Maps, channel: int, count: int) -> tuple[AnyArray, AnyArray]:
     """A map's strongest local peaks: each one's centre of mass as x and y in cells, and its strength.
 
-    The strength is the log-odds of the peak's 3 × 3 cells, squashed to ±4 so that no peak outweighs all other evidence.
+    The strength comes from the summed odds of the peak's 3 × 3 cells.
     """
     xp = arrays.namespace(maps.values)
     logits = xp.where(maps.outside(), NOTHING_LOGIT, maps.values[..., channel]).clip(NOTHING_LOGIT, -NOTHING_LOGIT)
@@ -51,4 +53,5 @@ def peaks(maps: Maps, channel: int, count: int) -> tuple[AnyArray, AnyArray]:
     around = xp.stack([index.astype(np.float32) - row * columns, row], axis=-1)[:, None] + NEIGHBOURS
     weights = arrays.pixels_at(odds[..., None], around[..., 0], around[..., 1])
     total = weights.sum(axis=1)
-    return (weights * around).sum(axis=1) / total, 4 * xp.tanh(xp.log(total[:, 0]) / 16)
+    centres = (weights * around).sum(axis=1) / total
+    return centres, STRONGEST * xp.tanh(xp.log(total[:, 0]) / SQUASHING_LOG_ODDS)

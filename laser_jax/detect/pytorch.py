@@ -13,7 +13,7 @@ from laser_jax.messages import UserError, choose, say
 from laser_jax.models.saved import MAX_MODEL_BYTES, Saved
 
 PICKLE_SUFFIXES = (".pkl", ".pt", ".pth")
-THRESHOLD = 0.6
+THRESHOLD = 0.6  # As in configs/detect_original.py.
 OUTPUTS = 5  # The two ends, and presence.
 STRIDE = 64  # Of the three blocks together.
 CONVERSION = """\

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from laser_jax.detect import arrays
 from laser_jax.detect.arrays import AnyArray
 
-SIDE = 32
+SIDE = 32  # Of the window, in pixels.
 OFFSETS = np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2  # Of a window's pixels from its centre.
 # The radius in pixels and the sharpness of each look. The first picks one peak, and the second measures it.
 LOOKS = ((SIDE, 4), (5, 1))

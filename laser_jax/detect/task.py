@@ -37,7 +37,7 @@ from laser_jax.training.membership import EarlierSplit, Membership
 from laser_jax.training.sampling import spread
 from laser_jax.training.task import Batch, Evaluation, LossTerms, Sampler
 
-CALIBRATION_FRAMES = 300
+CALIBRATION_FRAMES = 300  # Plenty for a few weights, and each frame costs a whole prediction.
 # The original detector reads whole frames just as they are, so it has no use for these.
 HEAT_MAP_KEYS = (
     "augment.flips",

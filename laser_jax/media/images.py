@@ -27,6 +27,8 @@ SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if 
 FORMATS = sorted(Image.OPEN.keys() - NOT_READ)
 ANIMATED_FORMATS = {"AVIF", "FLI", "GIF", "PNG", "WEBP"}  # In the others, further frames are previews or layers.
 MAX_PIXELS = 80_000_000
+# EXIF's orientations, by what makes the image upright: swapping its axes, and then reversing its rows or its columns.
+TRANSPOSED, ROWS_REVERSED, COLUMNS_REVERSED = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is stricter.
 
@@ -158,7 +160,7 @@ def _survey(path: Path) -> ImageInfo:
     if path.suffix.lower() in (".jpg", ".jpeg"):
         with _explained(path), _open(path) as image:
             if image.format == "JPEG":
-                turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+                turned = image.getexif().get(ExifTags.Base.Orientation) in TRANSPOSED
                 width, height = image.size[::-1] if turned else image.size
                 image.draft(image.mode, (1, 1))  # Reads all of the data in a third of the time.
                 image.load()
@@ -252,6 +254,10 @@ def _read_tiff_page(path: Path, page: Any) -> Pixels:
 
 def _upright(pixels: np.ndarray, orientation: int) -> Pixels:
     pixels = with_channels(pixels)
-    if orientation in (5, 6, 7, 8):
+    if orientation in TRANSPOSED:
         pixels = pixels.swapaxes(0, 1)
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    if orientation in ROWS_REVERSED:
+        pixels = pixels[::-1]
+    if orientation in COLUMNS_REVERSED:
+        pixels = pixels[:, ::-1]
+    return pixels

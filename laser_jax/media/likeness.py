@@ -12,7 +12,7 @@ from laser_jax.messages import progress
 
 Readers = Sequence[Callable[[], Pixels]]
 
-SIDE = 24
+SIDE = 24  # Of a thumbnail. At this size, noise and compression have averaged out.
 NEAR = 0.05  # The difference of two thumbnails, as a share of their own contrast.
 BLOCK = 128  # How many images are compared with all the others at once, which bounds the memory.
 
@@ -49,7 +49,7 @@ def near_copies(
         return {}
     ours, theirs = (thumbnails(readers).reshape(-1, SIDE * SIDE).astype(float) for readers in (images, others))
     their_squares = np.sum(theirs**2, axis=1)
-    twins: dict[int, int] = {}
+    copies: dict[int, int] = {}
     for start in range(0, len(ours), BLOCK):
         rows = slice(start, start + BLOCK)
         distances = their_squares - 2 * ours[rows] @ theirs.T  # Squared, less a constant in each row.
@@ -58,5 +58,5 @@ def near_copies(
         closest = distances.argmin(axis=1)
         differences = np.sqrt(np.mean((theirs[closest] - ours[rows]) ** 2, axis=1))
         near = np.isfinite(distances.min(axis=1)) & (differences <= NEAR * ours[rows].std(axis=1))
-        twins |= {start + int(row): int(closest[row]) for row in np.flatnonzero(near)}
-    return twins
+        copies |= {start + int(row): int(closest[row]) for row in np.flatnonzero(near)}
+    return copies

@@ -24,7 +24,7 @@ SUFFIXES = {
 }
 ASSUMED_RATE = 25  # Frames a second, where a file states none. FFmpeg assumes the same.
 LONGEST_GAP_S = 600  # In a format whose clock may restart, a longer step is a restart and not a pause.
-TICK = Fraction(1, 90_000)
+TICK = Fraction(1, 90_000)  # MPEG's unit of time, in seconds.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-MOST_IMAGES = 100
+MOST_IMAGES = 100  # That a table lists.
 ABOUT_INTERVALS = "In brackets is the 95% bootstrap interval over the scored items."
 FORMULA_STARTS = ("=", "+", "-", "@")
 

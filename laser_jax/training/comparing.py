@@ -12,7 +12,7 @@ from laser_jax.training import metrics
 from laser_jax.training.runs import RunFolder, flatten
 from laser_jax.training.task import numbers
 
-DIGEST_LENGTH = 8
+DIGEST_LENGTH = 8  # Enough characters to tell runs apart in a table.
 # Of what a config only names. A digest is shown where it alone tells two experiments apart.
 DIGESTS = ("digest of the data", "digest of init", "digest of the code")
 

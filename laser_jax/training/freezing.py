@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from laser_jax.messages import UserError, some
 from laser_jax.models import saved
 
-LISTED_LAYERS = 30
+LISTED_LAYERS = 30  # In a message.
 
 
 def zeroed(tree: Any, freeze: str) -> Any:

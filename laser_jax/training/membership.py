@@ -71,7 +71,7 @@ class Membership:
         }
 
     def describe_copies(self) -> str:
-        pairs = [f"{name} ~ {twin}" for name, twin in self.copies.items()]
+        pairs = [f"{name} ~ {copy}" for name, copy in self.copies.items()]
         return f"{len(pairs)} ({some(pairs)})" if pairs else "0"
 
 

@@ -21,8 +21,10 @@ NAME = "metrics.jsonl"
 def read(run: RunFolder) -> list[dict[str, Any]]:
     """Every whole line. A killed run may have left a torn one at the end."""
     path = run.path / NAME
+    if not path.exists():
+        return []
     rows = []
-    for line in path.read_bytes().split(b"\n")[:-1] if path.exists() else []:
+    for line in path.read_bytes().split(b"\n")[:-1]:
         with contextlib.suppress(ValueError):
             rows.append(json.loads(line))
     return rows
@@ -48,7 +50,9 @@ class MetricsLog:
         self._events.flush()
 
     def publish(self) -> None:
-        for path in [self._folder / NAME, *(self._folder / "tensorboard").iterdir()] if self._run.remote else []:
+        if not self._run.remote:
+            return
+        for path in [self._folder / NAME, *(self._folder / "tensorboard").iterdir()]:
             (self._run.path / path.relative_to(self._folder).as_posix()).write_bytes(path.read_bytes())
 
     def close(self) -> None:

@@ -18,11 +18,11 @@ HELD_OUT_NAMES = {"val": ("val", "valid", "validation"), "test": ("test",)}
 # What `eval --split` may be, and the splits that each stands for. None at all stands for every split.
 WANTED = {"val": ("val",), "train": ("train",), "test": ("test",), "all": ()}
 
-SHARE = 0.15
-ENOUGH_CLIPS = 5
+SHARE = 0.15  # Of the items, those that are held out.
+ENOUGH_CLIPS = 5  # With fewer, one whole clip would be much more than that share.
 MAX_CLIPS_SHARE = 2.5 * SHARE  # Whole clips are not held out if they are more than this of the data.
 MIN_MEAN_CLIP_FOR_BLOCKS = 4  # Shorter clips have no block to spare, so they are taken together.
-ITEMS_PER_BLOCK = 100
+ITEMS_PER_BLOCK = 100  # A clip gives one more held-out block for this many items, to cover more of its time.
 MAX_BLOCKS = 3
 HASH_PREFIX = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}[-_]|[0-9a-f]{6,}[-_]", re.IGNORECASE)
 ROBOFLOW_SUFFIX = re.compile(r"_[a-z]+\.rf\.[0-9a-f]+$")

@@ -6,7 +6,7 @@ from laser_jax.messages import UserError, some
 from laser_jax.models import saved
 from laser_jax.models.modules import Variables
 
-LISTED_LAYERS = 6
+LISTED_LAYERS = 6  # In a message.
 
 
 def taken(start: Variables, fresh: Variables) -> Variables:

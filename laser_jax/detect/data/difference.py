@@ -24,9 +24,9 @@ LIT_SIGMAS = 4  # Lines are traced through light above this.
 SURE_SIGMAS = 6  # A line is a stripe only if its median is above this.
 
 MIN_LENGTH_PX = 12  # A shorter piece could be a glint or a speck of dust.
-MIN_LENGTH_WIDTHS = 3
+MIN_LENGTH_WIDTHS = 3  # So could a piece that is shorter than this many of its own widths.
 MIN_DOUBT_PIXELS = 8  # Noise alone makes smaller patches.
-DOUBT_MARGIN_PX = 2
+DOUBT_MARGIN_PX = 2  # An ignored area extends this far past its light.
 MIN_STEP_PX = 2  # Blur joins two lines whose ends are this near, or a little more, into one with a jog in it.
 MAX_STEP_TURN_DEG = 20  # A line goes on the same way after a step. If it turns more, it has a corner.
 # A laser only adds light. Where the frame lost this share of what it gained, or the pixels beside a line did,

@@ -16,7 +16,7 @@ from laser_jax.messages import UserError
 
 IGNORE = "ignore"  # The class of areas where a detection is neither right nor wrong.
 INCOMPLETE = "shape with a missing key point"
-ELLIPSE_VERTICES = 32
+ELLIPSE_VERTICES = 32  # The polygon then stays within 0.5% of the radius.
 
 
 class Units(NamedTuple):

@@ -10,11 +10,11 @@ from laser_jax.media import files, images
 from laser_jax.messages import UserError
 
 # Pixels plotted against the fractions of a crop lie on a line, whose slope is the crop's side.
-COMPARED_LABELS = 50
-COMPARED_SIZES = 10
+COMPARED_LABELS = 50  # Enough to fit that line.
+COMPARED_SIZES = 10  # Images that are decoded, to see that all have one size.
 MIN_SPREAD = 0.05  # Of the fractions. With less, the slope can't be told.
 MAX_CROP_SHARE = 0.97  # Of the image's side. A slope above this is the whole image.
-MAX_MISFIT_PX = 2
+MAX_MISFIT_PX = 2  # Labels are rounded, so they stray this far from the line.
 
 
 def recognises(root: Path) -> bool:

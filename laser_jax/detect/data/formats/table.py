@@ -19,8 +19,8 @@ from laser_jax.media import files, images, video
 from laser_jax.messages import UserError
 
 NAME = "labels.csv"
-MAX_TITLE_LINES = 50
-MAX_HEADER_LENGTH = 10_000
+MAX_TITLE_LINES = 50  # How far down the header is looked for.
+MAX_HEADER_LENGTH = 10_000  # Well under the csv module's limit for a cell.
 SYNONYMS = {"xtop": "x1", "ytop": "y1", "xbottom": "x2", "ybottom": "y2"} | dict.fromkeys(
     ("filename", "image", "source", "video", "path"), "file"
 )

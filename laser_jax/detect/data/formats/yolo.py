@@ -17,7 +17,7 @@ from laser_jax.messages import UserError
 
 # By the count of numbers after the box: how many key points, and how many numbers each has.
 KEY_POINT_SHAPES = {2: (1, 2), 3: (1, 3), 4: (2, 2), 6: (2, 3)}
-VISIBILITIES = (0, 1, 2)
+VISIBILITIES = (0, 1, 2)  # A key point is not labelled, hidden or visible.
 BOX_MARGIN = 0.05  # How far outside its box a key point may lie, as a share of the image.
 # How far the middle of two key points may be from their box's centre, as a share of their distance. Read as a box and
 # key points, four corners give at least a half, because the "centre" is then a corner.
