@@ -42,6 +42,7 @@ def pixels_at(image: AnyArray, x: AnyArray, y: AnyArray) -> AnyArray:
     column, row = x.clip(0, width - 1), y.clip(0, height - 1)
     index = (row.astype(np.int32) * width + column.astype(np.int32)).ravel()
     pixels = image.reshape(-1, channels)
+    found: AnyArray
     if isinstance(pixels, np.ndarray) and isinstance(index, np.ndarray):
         found = pixels.take(index, axis=0)
     else:  # JAX's own checks of the bounds would not survive export.
