@@ -4,21 +4,22 @@ A block's columns and channels stay together throughout. So they are treated as 
 that a runtime has to make has five axes instead of six.
 """
 
+from typing import TypeVar
+
+import jax
+import numpy as np
 from einops import rearrange
-from jaxtyping import Array, Shaped
+
+Images = TypeVar("Images", jax.Array, np.ndarray)  # Batch × height × width × channels.
 
 
-def space_to_depth(
-    x: Shaped[Array, "batch height width channels"], size: int
-) -> Shaped[Array, "batch rows columns more"]:
+def space_to_depth(x: Images, size: int) -> Images:
     """Turn each block of size × size pixels into one pixel, with channels ordered by row, column and old channel."""
     lines = rearrange(x, "batch height width channels -> batch height (width channels)")
     return rearrange(lines, "batch (rows y) (columns run) -> batch rows columns (y run)", y=size, run=size * x.shape[3])
 
 
-def depth_to_space(
-    x: Shaped[Array, "batch rows columns more"], size: int
-) -> Shaped[Array, "batch height width channels"]:
+def depth_to_space(x: Images, size: int) -> Images:
     """The inverse of `space_to_depth`."""
     lines = rearrange(x, "batch rows columns (y run) -> batch (rows y) (columns run)", y=size)
     return rearrange(lines, "batch height (width channels) -> batch height width channels", width=size * x.shape[2])

@@ -184,7 +184,7 @@ def _nearest_on_lines(
     """For each cell: the way to the nearest point of any labelled segment, its (cos 2θ, sin 2θ), and its width."""
     starts, stops = batch["points"][:, 0::2], batch["points"][:, 1::2]
 
-    def way_to(start: Array, span: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    def way_to(start: Array, span: Array, x: np.ndarray, y: np.ndarray) -> tuple[Array, Array]:
         to_x, to_y, span_x, span_y = start[..., 0] - x, start[..., 1] - y, span[..., 0], span[..., 1]
         share = (-(to_x * span_x + to_y * span_y) / (span_x**2 + span_y**2 + 1e-9)).clip(0, 1)
         return to_x + share * span_x, to_y + share * span_y
