@@ -197,7 +197,7 @@ def test_a_small_net_learns_stripes_from_three_labelled_frames(cli):
 
 @pytest.mark.parametrize("name", list(targets.TARGETS))
 def test_rendered_labels_lie_on_laser_light_and_can_be_read_back(cli, name):
-    cli("render", f"--target={name}", "--count=8", "--size=128x128", "--output=frames")
+    cli("render", f"--target={name}", "--count=8", "--size=256x256", "--output=frames")
     config = targets.named(name).config
     assert "Labels that don't fit their image: 0" in cli("check", *made.flags(config, data__path="frames")).out
     scores = laser_jax.evaluate(name, "frames").scores

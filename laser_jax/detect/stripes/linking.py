@@ -16,6 +16,7 @@ LONGEST_LINK = 1.9  # Kept points lie up to about 1.5 cells apart, so anything l
 LARGEST_SIDESTEP = 0.45  # A link that moves further than this across the line would bridge a step.
 GENTLE_TURN = np.cos(np.radians(35))
 LONGEST_CROSSING = 4.0  # Where two lines cross, the net gives no clear direction for about this far.
+CROSSING_DRIFT = 0.2  # And it pulls the points beside the crossing aside, by up to this share of their distance.
 STRAIGHT_ON = np.cos(np.radians(20))
 LONGEST_CORNER = 2.2
 # Added to a link's length, so that plain links come first, then those through crossings, then those round corners.
@@ -89,10 +90,10 @@ def _possible_links(points: LinePoints) -> list[tuple[int, bool, int, bool]]:
     turn = _dot(leaving, arriving)  # The cosine of the angle.
     heading = leaving + arriving
     sidestep = np.abs(_cross(step, heading)) / (np.hypot(*heading.T) + 1e-9)
-    in_line = sidestep < LARGEST_SIDESTEP + width / 8
+    leeway = LARGEST_SIDESTEP + width / 8
 
-    plain = in_line & (turn > GENTLE_TURN) & (length < LONGEST_LINK + width / 4)
-    crossing = in_line & (turn > STRAIGHT_ON) & ~plain
+    plain = (sidestep < leeway) & (turn > GENTLE_TURN) & (length < LONGEST_LINK + width / 4)
+    crossing = (sidestep < leeway + CROSSING_DRIFT * length) & (turn > STRAIGHT_ON) & ~plain
     crossing[crossing] = _is_crossed(points, first[crossing], second[crossing])
     corner = (turn <= GENTLE_TURN) & (length < LONGEST_CORNER + width / 4)
     cost = length + SIDESTEP_COST * sidestep + CROSSING_COST * crossing + CORNER_COST * corner
