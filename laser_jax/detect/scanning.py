@@ -132,9 +132,9 @@ class Scan:
     def _is_wanted(self, row: "_Span", column: "_Span", factor: int) -> bool:
         if self._near is None:
             return True
-        reach = self._tiling.overlap / 2
-        low = np.array([column.keep_from, row.keep_from]) - MARGIN - reach
-        high = np.array([column.keep_to, row.keep_to]) - MARGIN + reach
+        surround = self._tiling.overlap / 2
+        low = np.array([column.keep_from, row.keep_from]) - MARGIN - surround
+        high = np.array([column.keep_to, row.keep_to]) - MARGIN + surround
         return any(((path >= low * factor) & (path <= high * factor)).all(axis=1).any() for path in self._near)
 
 

@@ -27,11 +27,11 @@ def around_targets(
         rng = sampling.step_rng(seed, step)
         members = pool.members(step)
         with_target = members[present[members]]
-        kinds = rng.random(batch_size)
-        aimed = (kinds < labels.aimed_share) & (len(with_target) > 0)
+        draws = rng.random(batch_size)
+        aimed = (draws < labels.aimed_share) & (len(with_target) > 0)
         aimed_records = rng.choice(with_target if len(with_target) else members, batch_size)
         records = np.where(aimed, aimed_records, rng.choice(members, batch_size))
-        on_target = labels.aim(rng, records, kinds)
+        on_target = labels.aim(rng, records, draws)
         anywhere = rng.random((batch_size, 2)) * sizes[records]
         within_window = rng.uniform(AIM_MARGIN, 1 - AIM_MARGIN, (batch_size, 2)) * side
         corners = np.where(aimed[:, None], on_target, anywhere) - within_window

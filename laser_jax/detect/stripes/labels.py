@@ -37,7 +37,7 @@ class StripeLabels:
         ]
         self._room = ROOM_STEP * (1 + int(np.quantile(counts, FITTING_SHARE)) // ROOM_STEP)
 
-    def aim(self, rng: Rng, records: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    def aim(self, rng: Rng, records: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """Every pixel of a frame's stripes is equally likely."""
         places = np.zeros((len(records), 2))
         for place, record, (choice, share) in zip(places, records, rng.random((len(records), 2)), strict=True):

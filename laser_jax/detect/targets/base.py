@@ -29,8 +29,8 @@ class WindowLabels(Protocol):
 
     aimed_share: float  # The share of windows that are placed on a target. The rest lie anywhere.
 
-    def aim(self, rng: Rng, records: Int[np.ndarray, " batch"], kinds: np.ndarray) -> Float[np.ndarray, "batch 2"]:
-        """A place on a target in each of these frames. `kinds` are random numbers, below `aimed_share` if it counts."""
+    def aim(self, rng: Rng, records: Int[np.ndarray, " batch"], draws: np.ndarray) -> Float[np.ndarray, "batch 2"]:
+        """A place on a target in each of these frames. `draws` are random numbers, below `aimed_share` if it counts."""
 
     def cut(self, records: Int[np.ndarray, " batch"], corners: Int[np.ndarray, "batch 2"]) -> dict[str, np.ndarray]:
         """The labels of the windows with these x and y. Augmentation moves "points", "width_px" and "ignored"."""

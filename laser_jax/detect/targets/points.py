@@ -39,9 +39,9 @@ class PointLabels:
         self._present = np.array([truth.present for truth in truths])
         self.aimed_share = AT_A_POINT + between_share
 
-    def aim(self, rng: Rng, records: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    def aim(self, rng: Rng, records: np.ndarray, draws: np.ndarray) -> np.ndarray:
         at_a_point, between = rng.integers(2, size=len(records)), rng.random(len(records))
-        share = np.where(kinds < AT_A_POINT, at_a_point, between)[:, None]
+        share = np.where(draws < AT_A_POINT, at_a_point, between)[:, None]
         return self._points[records, 0] * (1 - share) + self._points[records, -1] * share
 
     def cut(self, records: np.ndarray, corners: np.ndarray) -> dict[str, np.ndarray]:

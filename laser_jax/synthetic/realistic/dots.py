@@ -12,8 +12,8 @@ from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.synthetic.scenery import Size
 
 PLAIN_SHARE = 0.2  # These come from the plain renderer, whose light and decoys differ.
-CLEAR_LEVELS = 30  # A dot that adds this much to some channel, above the noise, is clearly seen.
-CLEAR_BRIGHTNESS = 130  # And its brightest channel must reach this, unless the scene is dark.
+CLEAR_LEVELS = 50  # A dot that adds this much to some channel, above the noise, is clearly seen.
+CLEAR_BRIGHTNESS = 200  # And its brightest channel must reach this, unless the scene is dark.
 PLACES_TRIED = 4
 
 
@@ -21,14 +21,18 @@ def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     """Mostly one dot, from a pinpoint to a ragged blob, among pins, glints and lamps."""
     if rng.random() < PLAIN_SHARE:
         return of_plain_frame(*lasers.spot_frame(rng, size))
-    shot = Shot.random(rng, size, photos, plant_share=0.1)
+    shot = Shot.random(rng, size, photos, plant_share=0.1, beads=3.5)
     _add_lights(shot.unlit, rng, room_light=float(np.percentile(shot.unlit[::6, ::6], 90)))
     unlit = shot.camera.develop(shot.unlit)
-    clear_brightness = min(CLEAR_BRIGHTNESS, 2 * CLEAR_LEVELS + 2 * int(unlit[::4, ::4].max()))
+    clear_brightness = min(CLEAR_BRIGHTNESS, 1.6 * CLEAR_LEVELS + 2 * int(unlit[::4, ::4].max()))
     for _ in range(PLACES_TRIED if rng.random() < lasers.PRESENT_SHARE else 0):
         centre = lasers.random_spot(rng, shot.size)
         sigma = log_uniform(rng, 0.4, 1.6) if rng.random() < 0.65 else log_uniform(rng, 1.2, 5.5)
-        power = log_uniform(rng, 1, 60) if rng.random() < 0.7 else shot.laser_power(rng, brightest=2)
+        power = (
+            log_uniform(rng, 1.5, 60)
+            if rng.random() < (0.5 if shot.camera.grey else 0.85)
+            else shot.laser_power(rng, brightest=2)
+        )
         laser = Laser.random(rng, shot.camera, power, sigma)
         reflected = laser.reflected(rng, power * _dot(rng, shot.size, centre[0], sigma), shot.surfaces)
         lit = shot.camera.develop(shot.unlit + reflected)
@@ -42,7 +46,10 @@ def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
 
 def _dot(rng: Rng, size: Size, centre: np.ndarray, sigma: float) -> Field:
     """A slanting surface or a moving hand draws a dot out, and a rough surface frays a large one."""
-    distance = ellipse_distance(size, centre, 1 + 2.5 * rng.random() ** 4, rng.uniform(0, np.pi)) / sigma
+    distance = (
+        ellipse_distance(size, centre, 1 + 2.5 * rng.random() ** (2 if sigma > 1.5 else 5), rng.uniform(0, np.pi))
+        / sigma
+    )
     if sigma > 1.5 and rng.random() < 0.5:
         distance *= np.exp(rng.uniform(0, 0.2) * noise(rng, size, sigma * rng.uniform(1, 3)))
     core = np.exp(-0.5 * np.minimum(distance, 9) ** 2)

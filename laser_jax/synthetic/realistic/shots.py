@@ -26,15 +26,15 @@ class Shot:
     frame_size: Size  # Many cameras enlarge their picture, so this may be more than `size`.
 
     @classmethod
-    def random(cls, rng: Rng, frame_size: Size, photos: Photos, plant_share: float) -> "Shot":
-        """`plant_share` of shots are of steelwork, mostly by a surveillance camera."""
+    def random(cls, rng: Rng, frame_size: Size, photos: Photos, plant_share: float, beads: float = 0.8) -> "Shot":
+        """`plant_share` of shots are of steelwork, mostly by a surveillance camera. Others have about so many beads."""
         enlargement = log_uniform(rng, 1, 2.5) if rng.random() < 0.33 else 1
         size = round(frame_size[0] / enlargement), round(frame_size[1] / enlargement)
         in_plant = rng.random() < plant_share
         camera = Camera.random(rng, grey=rng.random() < GREY_SHARE, surveillance=in_plant and rng.random() < 0.75)
         picture = surfaces.steelwork(rng, size, photos) if in_plant else surfaces.any_surfaces(rng, size, photos)
         if not in_plant:
-            for add, usual_count in ((decoys.add_wire, 0.6), (decoys.add_print, 0.2), (decoys.add_bead, 0.8)):
+            for add, usual_count in ((decoys.add_wire, 0.6), (decoys.add_print, 0.2), (decoys.add_bead, beads)):
                 for _ in range(rng.poisson(usual_count)):
                     add(picture, rng)
         exposure = _exposure(rng, camera, in_plant)
