@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import laser_jax
+from laser_jax.models import saved
 from tests import made
 from tests.cameras import Camera
 from tests.monitor import sites
@@ -91,6 +93,22 @@ def test_a_watch_that_could_mislead_is_refused(cli, arguments, message):
     sites.write(), made.save(Path("a.png"), LONG)
     refusal = cli("watch", "--input=a.png", *arguments, status=2)
     assert message in refusal.err and not refusal.out
+
+
+def test_a_model_with_a_crop_refuses_frames_of_another_size(cli):
+    beam = laser_jax.load("beam").saved
+    card = beam.card.with_settings(crop=(0, 0, 200, 200), frame_sizes=[(960, 540)])
+    saved.write_npz(saved.Saved(card, beam.variables), Path("cropped.npz"))
+    made.video(Path("a.mp4"), [LONG] * 2)
+    refusal = cli("watch", "--model=cropped.npz", "--input=a.mp4", "--min_length=100", "--hold_s=0", status=2)
+    assert "960×540" in refusal.err and "240×240" in refusal.err and not refusal.out
+
+
+def test_a_beam_that_a_heap_breaks_is_an_alarm_though_its_ends_are_in_place(cli):
+    pieces = [[(100, 20), (104, 100)], [(104, 100), (118, 120)], [(106, 140), (110, 220)]]
+    made.save(Path("a.png"), made.frame((240, 240), pieces))
+    (event,) = sites.events(cli("watch", "--model=beam", "--input=a.png", "--min_length=150").out)
+    assert event["state"] == "alarm" and event["reason"] == ("broken" if event["length_px"] >= 150 else "too_short")
 
 
 def test_a_covered_lens_and_a_frozen_picture_are_no_signal(cli):

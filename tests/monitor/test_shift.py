@@ -1,13 +1,14 @@
 """A short form of the rendered shift, through the command line, and the real mine."""
 
-import json
 from pathlib import Path
 
 import av
+import numpy as np
 import pytest
 
 from benchmarks import watch_shift
-from laser_jax.monitor import site, teaching
+from laser_jax import polylines
+from laser_jax.monitor import site
 from tests import made
 from tests.monitor import sites
 
@@ -36,8 +37,9 @@ def test_a_shift_gives_the_true_events_and_a_record_of_them(cli):
 
 def test_the_mines_upright_beam_is_ok_only_on_the_empty_skip(cli, reference):
     mine = reference / "lines/mine"
-    labels = json.loads((mine / "03.json").read_text(encoding="utf-8"))["shapes"]
-    lines = sites.finding([shape["points"] for shape in labels if shape["label"] == "laser"], width_px=4)
-    site.write(teaching.teach(teaching.read_clip(str(mine / "03.jpg")), lines), Path("mine.yaml"))
-    states = [sites.changes(cli("watch", "--site=mine.yaml", f"--input={mine}/0{n}.jpg").out)[0][0] for n in (1, 2, 3)]
-    assert states == ["absent", "alarm", "ok"]
+    cli("teach", f"--input={mine}/03.jpg", "--output=mine.yaml")
+    middle = (588, 360)  # Of the upright beam. The captions that were drawn on these frames may be taught too.
+    beams = site.read(Path("mine.yaml")).beams
+    upright = min(beams, key=lambda beam: np.linalg.norm(polylines.resampled(beam.path) - middle, axis=1).min())
+    outputs = [cli("watch", "--site=mine.yaml", f"--input={mine}/0{number}.jpg").out for number in (1, 2, 3)]
+    assert [sites.changes(out, upright.name)[0][0] for out in outputs] == ["absent", "alarm", "ok"]
