@@ -27,7 +27,9 @@ RIDGE_STATIONS, TINT_STATIONS = 3, 7  # Averaged along the path, against speckle
 LEAST_FLANK_PX = 20  # Surveillance cameras smear a line's colour over some 20 px, so the background is read beyond it.
 ROPE_SHARE = 0.5  # The most of a line's band that a rope hides, and with it the background's own colour.
 LEAST_RIDGE, LEAST_TINT = 6.0, 2.0  # In levels. Less can't be told from noise.
-TAUGHT_SHARE = 0.35  # A station with less than this of the beam's usual ridge is a gap, and is not judged.
+# A station with less than this of the beam's usual ridge is a gap, and is not judged. A clipped line on a pale surface
+# stands only a third as high as on a dark one, and must still count.
+TAUGHT_SHARE = 0.25
 LIT_SHARE = 0.25  # Of the taught ridge and tint. Dust and a lamp's glare leave more than this.
 PURITY_SHARE = 0.4  # Of the taught tint for each level of ridge. A rusty rope is much paler than a laser.
 MOST_HUE_TURN_DEG = 40.0  # At one station, where noise turns it too.
