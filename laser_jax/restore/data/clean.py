@@ -41,7 +41,9 @@ class CleanImage:
         return CleanImages
 
     def pair(self, preparation: Preparation) -> Pair:
-        return preparation.degraded(self.target.read())
+        """By the papers' protocol each image has noise of its own. Stored scores for clipped noise share one seed."""
+        seed = 0 if preparation.clip_noise else int(self.target.info.digest, 16) + self.target.number
+        return preparation.degraded(self.target.read(), seed=seed)
 
 
 class CleanImages(ImageSet[CleanImage]):
@@ -104,7 +106,7 @@ class CleanImages(ImageSet[CleanImage]):
 
         def read(record: int) -> Pair:
             item, zoom = records[record]
-            return preparation.degraded(item.target.read(), zoom, seed=record + 1)  # Scoring has the seed 0.
+            return preparation.degraded(item.target.read(), zoom, seed=record + 1)  # Scoring has other seeds.
 
         sizes = [target_size(item, zoom) for item, zoom in records]
         return image_sets.sampler(read, sizes, np.dtype(np.float32), preparation, layout, stride, config)
