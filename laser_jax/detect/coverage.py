@@ -15,7 +15,7 @@ from laser_jax.media.images import Rgb
 STATIONS = 100
 LARGEST_BEND = 0.035  # How far a lens may bow a straight line, as a share of its length.
 LONGEST_AT_FULL_DETAIL_PX = 500  # Across a longer beam the samples lie further apart, in proportion.
-FLANKS = (3, 7)  # How many samples to either side a thin line and a wide one have faded.
+FLANKS = (3, 7, 15)  # How many samples to either side a thin line, a wider one and a very wide one have faded.
 LEEWAY = 2  # How many samples the line may stray from the smooth curve.
 DIMMEST_SHARE = 0.22  # A station is lit if it has this share of the contrast of the beam's brighter parts.
 FAINTEST_LEVELS = 4.0
@@ -57,12 +57,12 @@ def _strip(
 def _ridges(strip: Float[np.ndarray, "stations offsets"]) -> Float[np.ndarray, "stations offsets"]:
     """How far each sample stands above both of its flanks. An edge has only one darker flank, and gives nothing."""
     heights = [strip - np.maximum(np.roll(strip, flank, axis=1), np.roll(strip, -flank, axis=1)) for flank in FLANKS]
-    return np.maximum(*heights)
+    return np.max(heights, axis=0)
 
 
 def _laser_weights(strip: Float[np.ndarray, "stations offsets 3"], curve: np.ndarray) -> Float[np.ndarray, "3"]:
     """A weight for each channel that brings out this laser: its colour if it has enough, or else brightness."""
-    stations, flank = np.arange(len(strip)), max(FLANKS)
+    stations, flank = np.arange(len(strip)), FLANKS[1]
     added = strip[stations, curve] - (strip[stations, curve - flank] + strip[stations, curve + flank]) / 2
     light = np.median(added, axis=0)
     colour = light - light.mean()
