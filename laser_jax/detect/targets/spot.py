@@ -6,11 +6,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from laser_jax.detect import arrays, candidates
+from laser_jax.detect import arrays, candidates, dot_checks
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.candidates import Candidates, Weight
 from laser_jax.detect.detection import Detection
-from laser_jax.detect.scanning import Maps, Scan, Tiling
+from laser_jax.detect.scanning import Maps, Scan, Tiling, enlarged_points
 from laser_jax.detect.targets.base import Outputs
 from laser_jax.detect.targets.points import EMPTY_LOGIT, POINT, PointTarget
 from laser_jax.detect.truth import Truth
@@ -24,7 +24,6 @@ from laser_jax.synthetic.realistic.surfaces import Photos
 WEIGHTS = {"constant": Weight(0, 0), "peak": Weight(4.0, 4.0)}
 LEVEL_STEP = 4  # Each level of the search is this much coarser than the last. A net knows dots over a wider range.
 SMALLEST_LEVEL_PX = 24
-COARSE_PENALTY = 3.0  # Taken from the log-odds at coarser levels, where lamps and red objects shrink to dots.
 
 
 class Spot(PointTarget):
@@ -64,14 +63,21 @@ class Spot(PointTarget):
         return Candidates(maps.to_frame(places)[:, None], xp.stack([evidence[name] for name in WEIGHTS], axis=-1))
 
     def decode(self, scan: Scan) -> Outputs:
-        """A detector that is meant for any resolution also looks for large dots, in an image pyramid."""
+        """A detector that is meant for any camera also looks for large dots in an image pyramid, and checks each."""
+        if not scan.search_megapixels:
+            return super().decode(scan)
         factors = [self.search_factor(scan.size, scan.search_megapixels)]
-        while scan.search_megapixels and min(scan.size) >= SMALLEST_LEVEL_PX * LEVEL_STEP * factors[-1]:
+        while min(scan.size) >= SMALLEST_LEVEL_PX * LEVEL_STEP * factors[-1]:
             factors.append(LEVEL_STEP * factors[-1])
+        places, scores = [], []
+        for factor in factors:
+            points, log_odds = self.locate(scan, factor)
+            centre = enlarged_points(points[0], 1 / factor)
+            places.append(points)
+            scores.append(log_odds - dot_checks.doubt(scan.reduced(factor), centre, is_coarse=factor > factors[0]))
         xp = arrays.namespace(scan.pixels)
-        points, log_odds = (xp.stack(parts) for parts in zip(*(self.locate(scan, f) for f in factors), strict=True))
-        log_odds = log_odds - COARSE_PENALTY * (np.arange(len(factors)) > 0).astype(np.float32)
-        return {"points": arrays.best_of(log_odds, points), "confidence": arrays.sigmoid(log_odds.max())[None]}
+        best = arrays.best_of(xp.stack(scores), xp.stack(places))
+        return {"points": best, "confidence": arrays.sigmoid(xp.stack(scores).max())[None]}
 
     def detection(self, outputs: Outputs, pixels: Rgb, threshold: float) -> Detection:
         confidence = float(outputs["confidence"][0])
