@@ -110,4 +110,4 @@ def test_a_spot_config_starts_from_the_bundled_model_only_where_it_fits():
     config = laser_jax.get_config("detect_spot")
     assert _first_weights(config, trust_code=False).card.settings["target"] == "spot"
     config.model.widths = (8, 8)
-    assert _first_weights(config) is None
+    assert _first_weights(config, trust_code=False) is None
