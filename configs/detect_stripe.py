@@ -17,7 +17,7 @@ def get_config():
     config.batch_size = 16
     config.eval_every = 400
     config.optimizer.name = "muon"
-    config.optimizer.learning_rate = 0.0002
+    config.optimizer.learning_rate = 0.0005
     config.optimizer.weight_decay = 0.02
     config.optimizer.clip_norm = 2.0
     return config

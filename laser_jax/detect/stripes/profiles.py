@@ -26,7 +26,7 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # Codecs keep luma sharp, an
 NEWTON_STEPS = 3
 FAINT_SHARE = 0.03  # Where the line has only this share of its usual contrast, the net's centre counts as much.
 SMOOTHING_STEPS = (1, 1.5, 2.2, 3.3, 5)  # The amounts of smoothing that are tried, as multiples of the least.
-LEAST_SMOOTHING_PX = 2.5
+LEAST_SMOOTHING_PX = 4.0  # Speckle shifts the centre alike over about this length.
 GAP_SHARE = 0.1  # The line is cut where it has less than this share of the light on both sides.
 GAP_SURROUND_PX = 10
 SHORTEST_PX = 4
@@ -121,11 +121,11 @@ def _peak_offsets(
 def _best_smoothed(centres: Points, normals: Points, least_sigma: float) -> Points:
     """Smooth by the amount that best predicts each centre from the others.
 
-    Close neighbours share their pixels and so their noise, and are left out of the prediction too.
+    Close neighbours share their speckle, and are left out of the prediction too.
     """
 
     def held_out_error(sigma: float) -> float:
-        kernel = _smoothing_kernel(sigma, left_out=int(least_sigma / 2))
+        kernel = _smoothing_kernel(sigma, left_out=int(least_sigma))
         return float(np.mean(np.sum((_filtered(centres, kernel) - centres) * normals, axis=1) ** 2))
 
     return _smoothed(centres, min((least_sigma * step for step in SMOOTHING_STEPS), key=held_out_error))
