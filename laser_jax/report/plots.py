@@ -66,7 +66,7 @@ def histograms(panels_of: Mapping[str, Mapping[str, Sequence[float]]], log: str 
             panel.hist(values, bins, color=colour, alpha=0.8, label=name)
         panel.set(xlabel=quantity, ylabel="count")
         if len(groups) > 1:
-            panel.legend(frameon=False)
+            panel.legend(frameon=False, loc="best")
     return _svg(figure)
 
 

@@ -95,6 +95,7 @@ def test_a_file_that_is_cut_off_is_refused_by_name(name, share):
 
 
 @pytest.mark.parametrize("side", [10_000, 100_000])
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")  # Our own limit is the stricter.
 def test_a_huge_claim_is_refused_before_decoding(side):
     Path("a.png").write_bytes(png(side, side, 8, 2, b""))
     with pytest.raises(UserError, match="over the limit of 80 million pixels"):

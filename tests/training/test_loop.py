@@ -97,6 +97,7 @@ def test_checkpoints_seconds_apart_are_skipped(cli, pairs):
 
 
 @pytest.mark.parametrize("damage", ["cut", "flipped", "gone"])
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Orbax closes its loop on a failure.
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(cli, pairs, pair_run, damage):
     flags = [*made.pair_flags(pairs, checkpoint_every=100), "--workdir=run"]
     cli(*flags)
