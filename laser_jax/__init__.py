@@ -1,5 +1,6 @@
-"""Find laser beams and dots in camera frames, and learn image-to-image mappings."""
+"""Find laser lines, beams and dots in camera frames, and learn image-to-image mappings."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from laser_jax.messages import UserError
@@ -15,6 +16,4 @@ def __getattr__(name: str) -> Any:
     """The API loads JAX, which must wait until the command line has set the process up."""
     if name not in __all__:
         raise AttributeError(f"module 'laser_jax' has no attribute {name!r}")
-    from laser_jax import api, comparison
-
-    return comparison.compare if name == "compare" else getattr(api, name)
+    return getattr(importlib.import_module("laser_jax.comparison" if name == "compare" else "laser_jax.api"), name)

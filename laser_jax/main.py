@@ -1,4 +1,4 @@
-"""Find laser beams and dots in camera frames, and learn image-to-image mappings.
+"""Find laser lines, beams and dots in camera frames, and learn image-to-image mappings.
 
 Usage: laser-jax [VERB] --flag=value ...
 

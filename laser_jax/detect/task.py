@@ -73,12 +73,13 @@ class DetectionTask(Task):
         self._check_settings()
 
         data = read_data(config, earlier).usable()
+        backgrounds = background_frames(config)
         if crop:
-            sizes = {(frame.width, frame.height) for frame in data.train + data.val + background_frames(config)}
+            sizes = {(frame.width, frame.height) for frame in data.train + data.val + backgrounds}
             card = dataclasses.replace(card, frame_sizes=tuple(sorted(sizes)))
         self.card, self._card = card.as_card(config.task), card
         self._val = data.val
-        self._real, self._rendered = training_frames(config, data.train)
+        self._real, self._rendered = training_frames(config, data.train, backgrounds)
         train = self._real + self._rendered
         self._check_frames(train, [frame.cropped(crop) for frame in data.val])
         find_copies = copies.near_copies if config.data.path else None  # The built-in frames are all different.

@@ -74,7 +74,7 @@ def ticks(
     """`tell` is given each piece of news about a live source's connection."""
     camera = camera or Camera()
     if is_still(source):
-        return (Tick(0.0, 0, images.to_rgb(images.read(Path(source), page))) for page in [0])
+        return _still(Path(source))
     if is_recording(source):
         return _recorded(Path(source), timeout_s)
     if "://" in source:
@@ -123,6 +123,10 @@ def _device_options(camera: Camera, driver: str) -> dict[str, str]:
     if camera.fps or driver == "avfoundation":
         options["framerate"] = f"{camera.fps or MAC_FPS:g}"
     return options
+
+
+def _still(path: Path) -> Generator[Tick, None, None]:
+    yield Tick(0.0, 0, images.to_rgb(images.read(path, page=0)))
 
 
 def _recorded(path: Path, timeout_s: float) -> Generator[Tick, None, None]:
@@ -212,7 +216,8 @@ class _Receiver(threading.Thread):
             self._address, format=self._driver, options=self._options, timeout=timeout, metadata_errors="replace"
         ) as source:
             stream = video.video_stream(source, "it")
-            stamp, backlog, announced = None, 0.0, False
+            stamp, announced = None, False
+            backlog = 0.0  # The seconds spent on decoding, less those of the video that was decoded.
             fresh_at = self.now() + OPEN_TIMEOUT_S  # The first key frame may be slow to come.
             for packet in _packets(source):
                 started = self.now()

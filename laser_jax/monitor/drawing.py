@@ -102,9 +102,9 @@ class _Pen:
         first, last = self._placed(points[np.argsort(points[:, np.ptp(points, axis=0).argmax()])[[0, -1]]])
         outward = first - last if (first != last).any() else np.array([0, -1])
         radius = 11 * self.unit
-        reach = 1.8 * radius * outward / np.linalg.norm(outward)
-        is_taken = any(math.dist(first + reach, other) < 2 * radius for other in self._badges)
-        centre = last - reach if is_taken else first + reach
+        beyond = 1.8 * radius * outward / np.linalg.norm(outward)
+        is_taken = any(math.dist(first + beyond, other) < 2 * radius for other in self._badges)
+        centre = last - beyond if is_taken else first + beyond
         place = centre.clip(radius, np.maximum(self._size - radius, radius)).tolist()
         self._badges.append(place)
         self._draw.circle(place, radius, ink)

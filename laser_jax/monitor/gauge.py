@@ -159,9 +159,9 @@ def _is_own_hue(profile: Profile) -> Lit:
     return np.abs(profile.other_tint) <= profile.tint * math.tan(math.radians(MOST_HUE_TURN_DEG)) + 2 * LEAST_TINT
 
 
-def _places_across(stations: Polyline, reach_px: int) -> Float[np.ndarray, "stations across 2"]:
+def _places_across(stations: Polyline, radius_px: int) -> Float[np.ndarray, "stations across 2"]:
     normals = polylines.normals(paths.smooth(stations, 1.5))
-    return stations[:, None] + np.arange(-reach_px, reach_px + 1)[:, None] * normals[:, None]
+    return stations[:, None] + np.arange(-radius_px, radius_px + 1)[:, None] * normals[:, None]
 
 
 def _sample(pixels: Rgb, places: Float[np.ndarray, "stations across 2"]) -> Strip:

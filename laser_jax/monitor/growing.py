@@ -29,7 +29,7 @@ def grown(line: Line, view: Rgb) -> Line:
     colour = gauge.laser_colour(view, line.points, line.width_px)
     own = Gauge(line.points, colour, line.width_px, PROBE_TOLERANCE_PX, view)
     points = line.points
-    for _ in ("last end", "first end"):
+    for _ in range(2):  # Each pass grows the last end, and then turns the line round.
         while paths.length(points) < sum(view.shape[:2]) and (step := _next_point(points, own, view)) is not None:
             points = polylines.resampled(np.vstack([points, step]))
         points = points[::-1]

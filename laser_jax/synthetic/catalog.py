@@ -13,8 +13,7 @@ from PIL import Image
 
 from laser_jax import runtime
 from laser_jax.messages import UserError, progress, say
-
-SPLITS = {"train": ("train",), "val": ("validation", "val"), "test": ("test",)}  # Our folders, and their TFDS names.
+from laser_jax.training import splits
 
 Examples = Iterator[dict[str, Any]]  # Images in them are still encoded.
 Unpack = Callable[[Examples, Any, Path], None]  # Given a split's examples and the set's info, fills a folder.
@@ -69,8 +68,9 @@ def _builder(name: str) -> Any:
 
 def _splits(builder: Any) -> dict[str, str]:
     """The set's own name for each of our folders that it has a split for."""
-    found = {name: [split for split in choices if split in builder.info.splits] for name, choices in SPLITS.items()}
-    return {name: splits[0] for name, splits in found.items() if splits}
+    own_names = builder.info.splits
+    found = {split: [name for name in names if name in own_names] for split, names in splits.NAMES.items()}
+    return {split: names[0] for split, names in found.items() if names}
 
 
 def _unpack(builder: Any, unpack: Unpack, folder: Path) -> None:

@@ -13,8 +13,8 @@ import numpy as np
 from laser_jax.media import files
 from laser_jax.messages import UserError
 
-TRAIN_NAMES = ("train", "training")
-HELD_OUT_NAMES = {"val": ("val", "valid", "validation"), "test": ("test",)}
+# Each split, with what folders and data sets call it.
+NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test",)}
 # What `eval --split` may be, and the splits that each stands for. None at all stands for every split.
 WANTED = {"val": ("val",), "train": ("train",), "test": ("test",), "all": ()}
 
@@ -38,8 +38,8 @@ def held_out_names(names: Iterable[str], numbered: bool = False) -> dict[str, st
     """
     plain = {name: name.casefold().rstrip("0123456789") if numbered else name.casefold() for name in names}
     found: dict[str, str] = {}
-    for split, choices in HELD_OUT_NAMES.items():
-        for name in (name for choice in choices for name in plain if plain[name] == choice):
+    for split in ("val", "test"):
+        for name in (name for choice in NAMES[split] for name in plain if plain[name] == choice):
             found[f"spare {name}" if split in found else split] = name
     return found
 

@@ -18,7 +18,9 @@ SAMPLES = {"train": 6, "val": 3, "rendered": 3}  # How many frames of each kind 
 def examine(config: ConfigDict) -> Findings:
     data, crop, target = configured.read_data(config), Crop.parse(config.data.crop), configured.target_of(config)
     train, val = ([frame.cropped(crop) for frame in split] for split in (data.train, data.val))
-    rendered = [] if data.faults else configured.training_frames(config, data.train)[1]
+    rendered: list[Frame] = []
+    if not data.faults:
+        _, rendered = configured.training_frames(config, data.train, configured.background_frames(config))
     splits = {"train": train, "val": val, "rendered": rendered}
 
     lines = [line for name, frames in splits.items() if frames for line in _describe(name, frames, target)]

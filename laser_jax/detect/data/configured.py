@@ -32,9 +32,8 @@ def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameS
     return FrameSet([], other.val or other.train, other.left_out, other.faults)
 
 
-def training_frames(config: ConfigDict, real: list[Frame]) -> tuple[list[Frame], list[Frame]]:
+def training_frames(config: ConfigDict, real: list[Frame], backgrounds: list[Frame]) -> tuple[list[Frame], list[Frame]]:
     """The cropped real frames, backgrounds included, and the frames rendered on those that have no target."""
-    backgrounds = background_frames(config)
     cropped = [frame.cropped(Crop.parse(config.data.crop)) for frame in real + backgrounds]
     wanted = round(config.data.rendered * len(real)) if config.data.path else 0  # The built-in frames are rendered.
     count = min(MAX_RENDERED, max(wanted, BACKGROUND_USES * len(backgrounds)))

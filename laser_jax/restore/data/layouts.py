@@ -18,11 +18,7 @@ ORIGINAL_FOLDERS = {"train": ("TrainPhotos", "TrainLabels"), "test": ("TestPhoto
 # Words in a folder's name, as published sets use them: GoPro's blur and sharp, DIV2K_valid_HR, LOL's our485.
 INPUT_WORDS = {"input", "inputs", "source", "low", "lq", "lr", "blur", "blurry", "noisy", "hazy"}
 TARGET_WORDS = {"target", "targets", "high", "hq", "hr", "gt", "groundtruth", "sharp", "clean", "clear"}
-SPLIT_WORDS = {
-    "train": splits.TRAIN_NAMES,
-    "val": (*splits.HELD_OUT_NAMES["val"], "eval"),
-    "test": splits.HELD_OUT_NAMES["test"],
-}
+SPLIT_WORDS = splits.NAMES | {"val": (*splits.NAMES["val"], "eval")}
 SCALE_FOLDER = re.compile(r"x\d", re.IGNORECASE)
 
 
@@ -78,7 +74,7 @@ def _named_splits(root: Path) -> dict[str, Place]:
     """Folders such as `train` and `val`, or Caffe's files of those names."""
     suffixes = ("", ".txt", ".h5") if files.listing(root, hdf5.SUFFIXES) else ("",)
     found = {}
-    for split, names in {"train": splits.TRAIN_NAMES, **splits.HELD_OUT_NAMES}.items():
+    for split, names in splits.NAMES.items():
         if path := files.child(root, *(name + suffix for suffix in suffixes for name in names)):
             found[split] = Place(path)
     return found

@@ -70,7 +70,7 @@ def _split_folders(root: Path, options: LabelOptions, with_test: bool) -> Splits
         return {}
     for parent in filter(None, (root, files.child(root, "images"))):
         held = splits.held_out_names(path.name for path in parent.iterdir() if path.is_dir())
-        train = files.child(parent, *splits.TRAIN_NAMES)
+        train = files.child(parent, *splits.NAMES["train"])
         if not (train or held):
             continue
         by_split = {"train": _read_folder(train, options)} if train else {}
