@@ -11,9 +11,9 @@ work=${2:-runs/bundled}
 
 # Three in four rendered frames hold a target, far more than real scenes do, so beam and spot need a high threshold.
 case $model in
-  stripe) config=detect_stripe count=24000 size=256x256 steps=20000 rate=0.003 megapixels=2.2 threshold=0.5 ;;
-  beam) config=detect count=7000 size=320x384 steps=10000 rate=0.003 megapixels=1.1 threshold=0.9 ;;
-  spot) config=detect_spot count=14000 size=192x160 steps=9000 rate=0.005 megapixels=0.55 threshold=0.9 ;;
+  stripe) config=detect_stripe count=24000 size=256x256 window=128 steps=20000 rate=0.003 megapixels=2.2 threshold=0.5 ;;
+  beam) config=detect count=15000 size=256x320 window=192 steps=32000 rate=0.003 megapixels=1.1 threshold=0.9 ;;
+  spot) config=detect_spot count=14000 size=192x160 window=128 steps=9000 rate=0.005 megapixels=0.55 threshold=0.9 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
 
@@ -42,6 +42,7 @@ render "$work/$model-val" 200 1
 python -m laser_jax.main --config="$config" --workdir="$work/$model" \
   --config.data.path="$work/$model-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=5000 \
   --config.init= --config.data.rendered=0.0 --config.augment.zoom=1.0 --config.search_megapixels="$megapixels" \
-  --config.threshold="$threshold" --config.num_steps="$steps" --config.eval_every=4000 --config.optimizer.schedule=linear \
+  --config.threshold="$threshold" --config.data.window="$window" --config.num_steps="$steps" \
+  --config.eval_every=4000 --config.optimizer.schedule=linear \
   --config.optimizer.name=muon --config.optimizer.learning_rate="$rate" --config.optimizer.weight_decay=0.03
 python -m laser_jax.main export --model="$work/$model" --output="$root/laser_jax/bundled/$model.npz" --overwrite

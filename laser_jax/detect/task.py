@@ -37,7 +37,8 @@ from laser_jax.training.membership import EarlierSplit, Membership
 from laser_jax.training.sampling import spread
 from laser_jax.training.task import Batch, Evaluation, LossTerms, Sampler
 
-CALIBRATION_FRAMES = 300  # Plenty for a few weights, and each frame costs a whole prediction.
+# Each frame that calibration looks at costs a whole prediction, so only a long run takes more than the least.
+LEAST_CALIBRATION_FRAMES, STEPS_PER_CALIBRATION_FRAME = 300, 16
 # The original detector reads whole frames just as they are, so it has no use for these.
 HEAT_MAP_KEYS = (
     "augment.flips",
@@ -118,8 +119,9 @@ class DetectionTask(Task):
         """Calibrate on training frames, real ones first."""
         if "calibration" not in variables:
             return variables
-        sample = spread(self._real, CALIBRATION_FRAMES // (2 if self._rendered else 1))
-        sample += spread(self._rendered, CALIBRATION_FRAMES - len(sample))
+        count = max(LEAST_CALIBRATION_FRAMES, self._config.num_steps // STEPS_PER_CALIBRATION_FRAME)
+        sample = spread(self._real, count // 2 if self._rendered else count)
+        sample += spread(self._rendered, count - len(sample))
         detector = Detector(saved.Saved(self.card.with_settings(crop=None, frame_sizes=()), variables))
 
         def examine(frame: Frame) -> np.ndarray:

@@ -6,16 +6,14 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic.light import Rng, Scene, log_uniform
+from laser_jax.synthetic.light import Rng, Scene, log_uniform, sometimes
 from laser_jax.synthetic.realistic.drawing import noise
 
 
 @dataclasses.dataclass(frozen=True)
 class Camera:
     grey: bool
-    bleaching: (
-        float  # From 0 to 1, how much of a laser's light leaks into the other channels. It depends on the filters.
-    )
+    bleaching: float  # From 0 to 1, how much of a laser's light the filters let into the other channels.
     gamma: float
     saturation: float
     keeps_hue: bool  # Most cameras let bright light clip to white. Some keep it as a pure colour.
@@ -29,19 +27,18 @@ class Camera:
 
     @classmethod
     def random(cls, rng: Rng, grey: bool, surveillance: bool) -> "Camera":
-        smears = surveillance or rng.random() < 0.15
         return cls(
             grey=grey,
-            bleaching=rng.uniform(0.2, 0.85) * (rng.random() < (0.75 if surveillance else 0.2)),
+            bleaching=sometimes(rng, 0.75 if surveillance else 0.2, rng.uniform(0.2, 0.85)),
             gamma=1.0 if rng.random() < 0.15 else rng.uniform(1.5, 2.4),
             saturation=rng.uniform(0.5, 1.1) if surveillance else rng.uniform(0.8, 1.7),
             keeps_hue=rng.random() < 0.25,
-            fringe_px=rng.uniform(-0.7, 0.7) * (rng.random() < 0.25),
-            black_level=rng.uniform(-0.12, 0.06) * (rng.random() < 0.6),
+            fringe_px=sometimes(rng, 0.25, rng.uniform(-0.7, 0.7)),
+            black_level=sometimes(rng, 0.6, rng.uniform(-0.12, 0.06)),
             white_level=rng.uniform(0.8, 1) if rng.random() < 0.15 else 1.0,
-            blur_px=log_uniform(rng, 0.3, 1.2) * (rng.random() < 0.5),
-            colour_smear_px=log_uniform(rng, 1.5, 8 if surveillance else 3) * smears,
-            sharpening=rng.uniform(0.3, 1.8) * (rng.random() < (0.8 if surveillance else 0.3)),
+            blur_px=sometimes(rng, 0.5, log_uniform(rng, 0.3, 1.2)),
+            colour_smear_px=rng.uniform(1.5, 9) if surveillance else sometimes(rng, 0.15, log_uniform(rng, 1.5, 3)),
+            sharpening=sometimes(rng, 0.8 if surveillance else 0.3, rng.uniform(0.3, 1.8)),
             noise_levels=log_uniform(rng, 0.4, 4 if surveillance else 11),
         )
 

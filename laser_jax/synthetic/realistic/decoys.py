@@ -7,12 +7,13 @@ not a laser's colour.
 import string
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
+from laser_jax import polylines
 from laser_jax.synthetic import light, scenery
-from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform
+from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform, sometimes
 from laser_jax.synthetic.realistic import paths
-from laser_jax.synthetic.realistic.drawing import ellipse_distance, gaussian_curve, wander
+from laser_jax.synthetic.realistic.drawing import Curve, ellipse_distance, gaussian_curve, noise, wander
 
 # Red, orange, yellow, green and blue, as cables, tape and pins come.
 PIGMENTS = np.array([(0.8, 0.12, 0.1), (0.9, 0.42, 0.12), (0.85, 0.8, 0.15), (0.15, 0.6, 0.25), (0.12, 0.25, 0.75)])
@@ -55,13 +56,27 @@ def add_shining_rope(scene: Scene, rng: Rng, brightest: float) -> None:
     size = scene.shape[1], scene.shape[0]
     curve = paths.hanging_wire(rng, size)
     steps = np.arange(len(curve))
-    twist = 1 + rng.uniform(0, 0.5) * (rng.random() < 0.4) * np.sin(steps * rng.uniform(0.3, 1.2))
+    twist = 1 + sometimes(rng, 0.4, rng.uniform(0, 0.5)) * np.sin(steps * rng.uniform(0.3, 1.2))
     glitter = np.exp(rng.uniform(0, 0.6) * wander(rng, len(curve), log_uniform(rng, 3, 80)))
     peak = log_uniform(rng, 0.02, 1) * brightest * twist * glitter
-    tint = np.array([0.9, 1, 1.25]) ** rng.normal(0, 0.9)  # From lamplight to daylight.
     sigma = log_uniform(rng, 0.5, 3) if rng.random() < 0.75 else log_uniform(rng, 3, 9)
     sigma *= np.exp(0.25 * wander(rng, len(curve), 100))
-    scene += gaussian_curve(size, curve, sigma, peak)[..., None] * tint.astype(np.float32)
+    scene += gaussian_curve(size, curve, sigma, peak)[..., None] * _steel_tint(rng, scene)
+
+
+def add_rails_along(scene: Scene, rng: Rng, ends: Curve, brightest: float) -> None:
+    """The lit faces of a girder that runs between two points. In a plant, a laser is often aimed along one."""
+    size = scene.shape[1], scene.shape[0]
+    span = ends[1] - ends[0]
+    across = span[::-1] * (1, -1) / np.hypot(*span)
+    tint = _steel_tint(rng, scene)
+    for _ in range(rng.integers(1, 6)):
+        shares = np.array([[rng.uniform(-0.3, 0.5)], [rng.uniform(0.6, 1.3)]])
+        aside = rng.normal(0, 9) + rng.normal(0, 2, (2, 1))
+        curve = polylines.resampled(ends[0] + shares * span + aside * across)
+        peak = log_uniform(rng, 0.1, 1) * brightest * np.exp(0.5 * wander(rng, len(curve), rng.uniform(60, 200)))
+        face = np.minimum(gaussian_curve(size, curve, log_uniform(rng, 0.7, 6), 2 * peak), np.median(peak))
+        scene += (face * (1 + rng.uniform(0, 0.3) * noise(rng, size, 2)).clip(0))[..., None] * tint
 
 
 def add_sparks(scene: Scene, rng: Rng) -> None:
@@ -75,18 +90,36 @@ def add_sparks(scene: Scene, rng: Rng) -> None:
         scene[near] += log_uniform(rng, 0.03, 2) * blob[:, None] * np.array([1, 0.9, 0.7]) ** rng.uniform(0, 2)
 
 
-def add_on_screen_display(frame: np.ndarray, rng: Rng) -> None:
-    """The captions and boxes that cameras and their software draw on a finished frame, in flat colours."""
-    colour = 255 * rng.permutation([1, rng.uniform(0, 0.4), rng.uniform(0, 0.4)]) if rng.random() < 0.6 else 255
-    if rng.random() < 0.6:
-        cover = _text(rng, frame)[..., 0]
-    else:
-        mask = Image.new("L", frame.shape[1::-1])
-        corner = rng.uniform(-0.3, 0.6, 2) * mask.size
-        box = (*corner, *(corner + rng.uniform(0.3, 1, 2) * mask.size))
-        ImageDraw.Draw(mask).rectangle(box, outline=255, width=int(rng.integers(1, 6)))
-        cover = np.asarray(mask) / 255
-    frame[cover > 0.5] = colour
+def add_on_screen_caption(frame: np.ndarray, rng: Rng) -> None:
+    """The text that a camera or its software draws on a finished frame."""
+    _draw_on_screen(frame, rng, _text(rng, frame)[..., 0])
+
+
+def add_on_screen_box(frame: np.ndarray, rng: Rng) -> None:
+    """The outline of a region that such software marks. Its corners and its flat colour tell it from a laser."""
+    mask = Image.new("L", frame.shape[1::-1])
+    corner = rng.uniform(0.05, 0.95, 2) * mask.size
+    opposite = corner + rng.choice([-1, 1], 2) * rng.uniform(0.15, 1, 2) * mask.size
+    box = (*np.minimum(corner, opposite), *np.maximum(corner, opposite))
+    ImageDraw.Draw(mask).rectangle(box, outline=255, width=int(rng.integers(1, 7)))
+    softened = mask.filter(ImageFilter.GaussianBlur(sometimes(rng, 0.7, rng.uniform(0.3, 1.3))))
+    _draw_on_screen(frame, rng, np.asarray(softened) / 255)
+
+
+def _draw_on_screen(frame: np.ndarray, rng: Rng, cover: np.ndarray) -> None:
+    """In one flat colour: mostly a primary one, and otherwise a secondary one or white."""
+    levels = rng.uniform(0, 0.4, 3)
+    lit_count = rng.choice([1, 2, 3], p=(0.75, 0.15, 0.1))
+    levels[rng.choice(3, lit_count, replace=False, p=(0.4, 0.45, 0.15))] = rng.uniform(0.8, 1)
+    drawn = cover > 0
+    frame[drawn] = frame[drawn] + cover[drawn, None] * (255 * levels - frame[drawn])
+
+
+def _steel_tint(rng: Rng, scene: Scene) -> np.ndarray:
+    """Bare steel has the colour of the light around it, and is a little yellower or bluer."""
+    ambient = scene[::8, ::8].mean(axis=(0, 1)) + 1e-4
+    tint = (ambient / ambient.mean()) ** rng.uniform(0, 0.7) * np.array([0.97, 1, 1.25]) ** rng.normal(0, 0.9)
+    return (tint / tint.mean()).astype(np.float32)
 
 
 def _pigment(rng: Rng) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from laser_jax.synthetic import lasers, light
-from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform
+from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform, sometimes
 from laser_jax.synthetic.realistic.drawing import Field, ellipse_distance, noise
 from laser_jax.synthetic.realistic.labels import Labelled, of_plain_frame
 from laser_jax.synthetic.realistic.laser import Laser
@@ -28,11 +28,8 @@ def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     for _ in range(PLACES_TRIED if rng.random() < lasers.PRESENT_SHARE else 0):
         centre = lasers.random_spot(rng, shot.size)
         sigma = log_uniform(rng, 0.4, 1.6) if rng.random() < 0.65 else log_uniform(rng, 1.2, 5.5)
-        power = (
-            log_uniform(rng, 1.5, 60)
-            if rng.random() < (0.5 if shot.camera.grey else 0.85)
-            else shot.laser_power(rng, brightest=2)
-        )
+        is_dazzling = rng.random() < (0.5 if shot.camera.grey else 0.85)
+        power = log_uniform(rng, 1.5, 60) if is_dazzling else shot.laser_power(rng, brightest=2)
         laser = Laser.random(rng, shot.camera, power, sigma)
         reflected = laser.reflected(rng, power * _dot(rng, shot.size, centre[0], sigma), shot.surfaces)
         lit = shot.camera.develop(shot.unlit + reflected)
@@ -46,14 +43,12 @@ def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
 
 def _dot(rng: Rng, size: Size, centre: np.ndarray, sigma: float) -> Field:
     """A slanting surface or a moving hand draws a dot out, and a rough surface frays a large one."""
-    distance = (
-        ellipse_distance(size, centre, 1 + 2.5 * rng.random() ** (2 if sigma > 1.5 else 5), rng.uniform(0, np.pi))
-        / sigma
-    )
+    stretch = 1 + 2.5 * rng.random() ** (2 if sigma > 1.5 else 5)
+    distance = ellipse_distance(size, centre, stretch, rng.uniform(0, np.pi)) / sigma
     if sigma > 1.5 and rng.random() < 0.5:
         distance *= np.exp(rng.uniform(0, 0.2) * noise(rng, size, sigma * rng.uniform(1, 3)))
     core = np.exp(-0.5 * np.minimum(distance, 9) ** 2)
-    skirt = log_uniform(rng, 0.003, 0.1) * (rng.random() < 0.6) / (1 + distance**2) ** 1.5
+    skirt = sometimes(rng, 0.6, log_uniform(rng, 0.003, 0.1)) / (1 + distance**2) ** 1.5
     return (core + skirt).astype(np.float32)
 
 

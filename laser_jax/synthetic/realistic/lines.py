@@ -16,6 +16,12 @@ from laser_jax.synthetic.scenery import Size
 
 PLAIN_BEAM_SHARE = 0.3  # These come from the plain renderer, whose light and decoys differ.
 SHORTEST_BEAM_PX = 40
+CLEAR_SHARE, LONGEST_FADE_PX = 0.6, 4
+LASERS_TRIED = 4  # On one scene. With a single try, hard scenes would seldom hold a beam, and a net would learn that.
+UPRIGHT_SHARE = 0.15  # Of beams, those that are as upright as the side of a drawn box.
+ALONG_A_GIRDER_SHARE = 0.4
+KINKED_SHARE = 0.25
+RUNS_ON_SHARE = 0.15  # Of ends, those that lie far out, and mostly beyond the frame.
 LABEL_TOLERANCE_PX = 0.15  # How far a label's straight segments may stray from the curve.
 
 
@@ -52,40 +58,71 @@ def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     """Mostly a beam near vertical, among other lines of the same laser that lie flatter or are shorter."""
     if rng.random() < PLAIN_BEAM_SHARE:
         return labels.of_plain_frame(*lasers.beam_frame(rng, size, visible_ends=True))
+    is_present = rng.random() < lasers.PRESENT_SHARE
     while True:
-        shot = Shot.random(rng, size, photos, plant_share=0.55)
-        laser = _line_laser(rng, shot, widest_sigma=5)
-        others = []
-        for _ in range(rng.poisson(0.8)):
-            tilt = np.pi / 2 + rng.uniform(-0.7, 0.7) * rng.random()
-            others += paths.nearly_straight(rng, segment(rng, shot.size, tilt, rng.uniform(0.1, 1) * shot.size[0]))
-        for _ in range(rng.poisson(0.7)):
-            others += paths.nearly_straight(rng, segment(rng, shot.size, rng.uniform(0, np.pi), rng.uniform(4, 12)))
-        beam = paths.nearly_straight(rng, _beam_ends(rng, shot.size)) if rng.random() < lasers.PRESENT_SHARE else []
-        lit, unlit = _expose(rng, shot, laser, beam + others, evenness=rng.uniform(0.4, 0.9))
-        if not beam:
-            return Labelled(shot.finish(lit, rng), [])
-        curve = np.concatenate(beam)
-        clarity = labels.visibility(shot.camera, lit, unlit, curve, laser.sigma)
-        clear, perhaps = np.flatnonzero(clarity >= 1), np.flatnonzero(clarity > labels.DOUBTFUL)
-        # A beam whose ends can't be made out has no right label, so another is drawn in its place.
-        if len(clear) > 0.6 * len(perhaps) > 0 and np.ptp(perhaps) - np.ptp(clear) <= 4:
-            ends = shot.to_frame(curve[perhaps[[0, -1]]])
-            if np.hypot(*(ends[1] - ends[0])) >= min(SHORTEST_BEAM_PX, size[1] / 3):
+        shot = Shot.random(rng, size, photos, plant_share=0.65)
+        aim = _beam_ends(rng, shot.size)
+        if not shot.camera.grey and rng.random() < ALONG_A_GIRDER_SHARE:
+            decoys.add_rails_along(shot.unlit, rng, aim, brightest=0.8 * min(shot.white, 1))
+        others = _lesser_lines(rng, shot.size)
+        beam = paths.nearly_straight(rng, aim) if is_present else []
+        if is_present and rng.random() < KINKED_SHARE:
+            others += paths.nearly_straight(rng, _after_a_kink(rng, aim))
+        for _ in range(LASERS_TRIED):
+            laser = _line_laser(rng, shot, widest_sigma=5)
+            lit, unlit = _expose(rng, shot, laser, beam + others, evenness=rng.uniform(0.4, 0.9))
+            if not beam:
+                return Labelled(shot.finish(lit, rng), [])
+            ends = _visible_ends(shot, lit, unlit, np.concatenate(beam), laser.sigma)
+            if ends is not None:
                 return Labelled(shot.finish(lit, rng), [ends])
+
+
+def _visible_ends(shot: Shot, lit: Rgb, unlit: Rgb, curve: Curve, sigma: float) -> Curve | None:
+    """None for a beam that has no right label: a short or mostly faint one, or one that fades out slowly."""
+    clarity = labels.visibility(shot.camera, lit, unlit, curve, sigma)
+    clear, perhaps = np.flatnonzero(clarity >= 1), np.flatnonzero(clarity > labels.DOUBTFUL)
+    if len(clear) <= CLEAR_SHARE * len(perhaps) or np.ptp(perhaps) - np.ptp(clear) > LONGEST_FADE_PX:
+        return None
+    ends = shot.to_frame(curve[perhaps[[0, -1]]])
+    is_long_enough = np.hypot(*(ends[1] - ends[0])) >= min(SHORTEST_BEAM_PX, shot.frame_size[1] / 3)
+    return ends if is_long_enough else None
 
 
 def _beam_ends(rng: Rng, size: Size) -> Curve:
     """Two ends, either of which may lie beyond the frame."""
-    ends = segment(rng, size, rng.uniform(-1, 1) * lasers.MAX_TILT, rng.uniform(0.15, 1) * size[1])
-    runs_on = rng.random((2, 1)) < 0.13
-    return ends + runs_on * (ends - ends[::-1]) * size[1] / np.hypot(*(ends[1] - ends[0])) / 2
+    tilt = rng.normal(0, 0.01) if rng.random() < UPRIGHT_SHARE else rng.uniform(-1, 1) * lasers.MAX_TILT
+    ends = segment(rng, size, tilt, rng.uniform(0.15, 1) * size[1])
+    outward = (ends - ends[::-1]) / np.hypot(*(ends[1] - ends[0]))
+    runs_on = rng.random((2, 1)) < RUNS_ON_SHARE
+    return np.where(runs_on, ends + outward * size[1] / 2, ends)
+
+
+def _lesser_lines(rng: Rng, size: Size) -> list[Curve]:
+    """The pieces of lines that lie too flat to be the beam, or are too short."""
+    pieces = []
+    for _ in range(rng.poisson(0.8)):
+        tilt = np.pi / 2 + rng.uniform(-0.7, 0.7) * rng.random()
+        pieces += paths.nearly_straight(rng, segment(rng, size, tilt, rng.uniform(0.1, 1) * size[0]))
+    for _ in range(rng.poisson(0.7)):
+        pieces += paths.nearly_straight(rng, segment(rng, size, rng.uniform(0, np.pi), rng.uniform(4, 12)))
+    return pieces
+
+
+def _after_a_kink(rng: Rng, ends: Curve) -> Curve:
+    """The ends of a shorter line, where the same sheet of light leaves the beam's surface for another."""
+    other, start = rng.permutation(ends)
+    span = start - other
+    heading = np.arctan2(span[1], span[0]) + rng.choice([-1, 1]) * np.radians(rng.uniform(22, 65))
+    direction = np.array([np.cos(heading), np.sin(heading)])
+    gap, length = rng.uniform(0, 10), rng.uniform(0.1, 0.5) * min(np.hypot(*span), 200)
+    return start + np.outer([gap, gap + length], direction)
 
 
 def _line_laser(rng: Rng, shot: Shot, widest_sigma: float) -> Laser:
     sigma = log_uniform(rng, 0.38, 2) if rng.random() < 0.75 else log_uniform(rng, 1.5, widest_sigma)
     if shot.camera.colour_smear_px > 3 and rng.random() < 0.7:  # Such cameras look from afar, so lines are thin.
-        return Laser.random(rng, shot.camera, shot.laser_power(rng, brightest=2), log_uniform(rng, 0.45, 1.3))
+        return Laser.random(rng, shot.camera, shot.laser_power(rng, brightest=2), log_uniform(rng, 0.55, 1.6))
     return Laser.random(rng, shot.camera, shot.laser_power(rng, brightest=40), sigma)
 
 

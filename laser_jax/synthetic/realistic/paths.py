@@ -3,7 +3,7 @@
 import numpy as np
 
 from laser_jax.polylines import resampled, runs
-from laser_jax.synthetic.light import Rng, log_uniform
+from laser_jax.synthetic.light import Rng, log_uniform, sometimes
 from laser_jax.synthetic.realistic.drawing import Curve, wander
 from laser_jax.synthetic.scenery import Size
 
@@ -30,7 +30,8 @@ def over_relief(rng: Rng, size: Size, angle: float) -> list[Curve]:
         along, across = along + steps[-1] + 1, across + heights[-1]
         if rng.random() < 0.55:
             is_step = rng.random() < 0.7
-            across += is_step * rng.choice([-1, 1]) * log_uniform(rng, 4, 70)
+            if is_step:
+                across += rng.choice([-1, 1]) * log_uniform(rng, 4, 70)
             along += log_uniform(rng, 5, 50) if not is_step or rng.random() < 0.5 else rng.uniform(-2, 2)
             pieces.append([])
     centre = rng.uniform(0.15, 0.85, 2) * size
@@ -42,7 +43,7 @@ def nearly_straight(rng: Rng, ends: Curve) -> list[Curve]:
     span = ends[1] - ends[0]
     length = float(np.hypot(*span))
     share = np.linspace(0, 1, int(length) + 2)
-    bend = rng.normal(0, 0.012) * length * (rng.random() < 0.5) * 4 * share * (1 - share)
+    bend = sometimes(rng, 0.5, rng.normal(0, 0.012) * length) * 4 * share * (1 - share)
     curve = ends[0] + share[:, None] * span + bend[:, None] * span[::-1] * (1, -1) / length
     lit = np.ones(len(curve), bool)
     for _ in range(rng.choice(3, p=(0.5, 0.3, 0.2))):

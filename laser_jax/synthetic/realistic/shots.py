@@ -16,6 +16,8 @@ from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.synthetic.scenery import Size
 
 GREY_SHARE = 0.13
+CAPTION_SHARE = 0.08
+BOX_COUNT_SHARES = (0.72, 0.16, 0.12)  # Of frames, those with no, one and two boxes drawn on them.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Shot:
     surfaces: Scene
     unlit: Scene  # The scene's light without the laser, in linear units.
     frame_size: Size  # Many cameras enlarge their picture, so this may be more than `size`.
+    white: float  # How bright a white surface is, in the same units.
 
     @classmethod
     def random(cls, rng: Rng, frame_size: Size, photos: Photos, plant_share: float, beads: float = 0.8) -> "Shot":
@@ -40,13 +43,14 @@ class Shot:
         exposure = _exposure(rng, camera, in_plant)
         scene = (picture.clip(0) * _lighting(rng, size, exposure, in_plant)) ** np.float32(camera.gamma)
         # Without colour, a rope that outshines the scene can't be told from a laser.
-        brightest_rope = (0.5 if camera.grey else 2.5) * exposure**camera.gamma
+        white = exposure**camera.gamma
+        brightest_rope = (0.5 if camera.grey else 2.5) * white
         for _ in range(rng.poisson(1.8 if in_plant else 0.7)):
             decoys.add_shining_rope(scene, rng, brightest_rope)
         if rng.random() < 0.25:  # Dust or haze.
             veil = (rng.uniform(0, 0.3) * (1 + 0.6 * noise(rng, size, rng.uniform(40, 150)))).clip(0, 1)[..., None]
             scene += veil * (np.float32((exposure * rng.uniform(0.3, 0.7)) ** camera.gamma) - scene)
-        return cls(camera, picture, scene, frame_size)
+        return cls(camera, picture, scene, frame_size, white)
 
     @property
     def size(self) -> Size:
@@ -64,8 +68,10 @@ class Shot:
         """Add noise, enlarge, and perhaps caption the frame and pass it through a video codec."""
         noisy = Image.fromarray(self.camera.add_noise(developed, rng))
         frame = np.array(noisy.resize(self.frame_size, Image.Resampling.BICUBIC))
-        if rng.random() < 0.1:
-            decoys.add_on_screen_display(frame, rng)
+        if rng.random() < CAPTION_SHARE:
+            decoys.add_on_screen_caption(frame, rng)
+        for _ in range(rng.choice(len(BOX_COUNT_SHARES), p=BOX_COUNT_SHARES)):
+            decoys.add_on_screen_box(frame, rng)
         if rng.random() < 0.15:
             frame = codecs.h264(frame, int(rng.integers(20, 33)))
         if self.camera.grey:
