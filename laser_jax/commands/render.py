@@ -39,7 +39,8 @@ def run(arguments: Sequence[str]) -> None:
     flags.DEFINE_string(
         "like", None, "Labelled frames whose targets to imitate on the backgrounds.", flag_values=values
     )
-    flags.DEFINE_enum("target", "beam", list(targets.TARGETS), "What to draw.", flag_values=values)
+    about = f"What to draw: {', '.join(targets.TARGETS)}, or a target of your own as module:Class."
+    flags.DEFINE_string("target", "beam", about, flag_values=values)
     about = "A folder of any photographs without a laser, to use as scenery. Unset: all scenery is drawn."
     flags.DEFINE_string("photos", None, about, flag_values=values)
     flags.DEFINE_integer("count", 200, "How many frames.", lower_bound=1, flag_values=values)
@@ -79,12 +80,12 @@ def run(arguments: Sequence[str]) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         rows = list(progress(pool.map(write, range(values.count)), "Rendering", values.count))
     if target.label_columns:
-        table.write(output / table.NAME, target.name, rows)
+        table.write(output / table.NAME, values.target, rows)
     say(f"Rendered {values.count} labelled frames in {output}")
 
 
 def _on_site(target: Target, values: flags.FlagValues) -> list[Frame]:
-    real = frames.read(values.like, LabelOptions(target.name), ("train",)).usable().train if values.like else []
+    real = frames.read(values.like, LabelOptions(values.target), ("train",)).usable().train if values.like else []
     examples = [frame for frame in real if frame.truth.present]
     backgrounds = mixing.read_backgrounds(Path(values.backgrounds))
     return mixing.rendered(examples + backgrounds, values.count, target, values.seed)

@@ -29,7 +29,7 @@ class Detection:
 
     present: bool
     confidence: float
-    points: Points | None = None  # A beam's ends, top first, or a spot.
+    points: Points | None = None  # A beam's ends, top first, a spot, or any points of a target of your own.
     length_px: float | None = None  # Of a beam, or of all the stripes together.
     angle_deg: float | None = None  # A beam's, from vertical. Positive where the bottom end lies to the right.
     coverage: float | None = None  # The share of the way between a beam's ends that one smooth line lights.

@@ -85,7 +85,8 @@ def with_close_ups(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
     small = whole.resize((max(1, round(whole.width * shrink)), max(1, round(whole.height * shrink))))
     layers = [(truth, TRUTH, 7), (found or Truth(), FOUND, 11)]
     for shapes, colour, ring_px in layers:
-        _draw_shapes(ImageDraw.Draw(small), shapes.scaled(shrink), colour, ring_px / max(1, len(shapes.shapes)), 1)
+        is_crowded = len(shapes.shapes) > 1
+        _draw_shapes(ImageDraw.Draw(small), shapes.scaled(shrink), colour, ring_px / 2 if is_crowded else ring_px, 1)
     side = CLOSE_UP_PIXELS * CLOSE_UP_ZOOM
     sheet = Image.new("RGB", (THUMBNAIL_SIDE + side, THUMBNAIL_SIDE), (40, 40, 40))
     sheet.paste(small)
@@ -120,7 +121,7 @@ def report_sections(
     for frame, outcome in ranked[:WORST_SHOWN]:
         pixels = frame.read()
         picture = with_close_ups(pixels, scores.visible_truth(detector, frame), target.as_truth(detector(pixels)))
-        worst.append((f"{frame.name}: {_verdict(target, outcome)}, confidence {outcome.confidence:.2f}", picture))
+        worst.append((f"{frame.name}, confidence {outcome.confidence:.2f}, {_verdict(target, outcome)}", picture))
     histograms = plots.histograms(spreads, log=target.error_name)
     legend = page.paragraph("Yellow is the label, and cyan the prediction.")
     return [
@@ -164,7 +165,8 @@ def _badness(target: Target, outcome: Outcome) -> float:
 
 def _verdict(target: Target, outcome: Outcome) -> str:
     if outcome.labelled and outcome.found:
-        return f"off by {target.error(outcome):.2f} px"
+        error = target.error(outcome)
+        return "found" if error is None else f"{target.error_name}: {error:.2f}"
     if outcome.found:
         return "false alarm"
     return "missed" if outcome.labelled else "no target"

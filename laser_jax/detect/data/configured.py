@@ -10,7 +10,7 @@ from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.data.frames import Frame, FrameSet
 from laser_jax.detect.geometry import Crop
 from laser_jax.detect.targets.base import Target
-from laser_jax.messages import say
+from laser_jax.messages import UserError, say
 from laser_jax.training.membership import EarlierSplit
 
 WITH_HIDDEN_ENDS = {"laser_beams_visible": "laser_beams"}  # The built-in set that `data.hidden_ends` puts in its place.
@@ -24,6 +24,8 @@ def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameS
     built_in = options.target.built_in_data
     if data.hidden_ends:
         built_in = WITH_HIDDEN_ENDS.get(built_in, built_in)
+    if not (data.path or data.backgrounds or built_in):
+        raise UserError(f"The target {config.target} has no built-in frames. Give labelled ones in data.path.")
     if data.path or not data.backgrounds:
         return frames.for_training(data.path or built_in, data.eval_path, options, earlier)
     if not data.eval_path:

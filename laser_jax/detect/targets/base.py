@@ -14,6 +14,7 @@ from laser_jax.detect.detection import Detection
 from laser_jax.detect.scanning import Scan, Tiling, reduction
 from laser_jax.detect.truth import Truth
 from laser_jax.media.images import Rgb
+from laser_jax.messages import UserError
 from laser_jax.synthetic import site
 from laser_jax.synthetic.light import Rng
 from laser_jax.synthetic.realistic.labels import Labelled
@@ -33,7 +34,10 @@ class WindowLabels(Protocol):
         """A place on a target in each of these frames. `draws` are random numbers, below `aimed_share` if it counts."""
 
     def cut(self, records: Int[np.ndarray, " batch"], corners: Int[np.ndarray, "batch 2"]) -> dict[str, np.ndarray]:
-        """The labels of the windows with these x and y. Augmentation moves "points", "width_px" and "ignored"."""
+        """The labels of the windows with these x and y at their top left. There must be "points".
+
+        Each array has the same shape at every step, so pad them. Augmentation moves "points", "width_px" and "ignored".
+        """
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,30 +53,34 @@ class Outcome:
 class Target(abc.ABC):
     """A kind of target owns its labels, its maps, its loss, its decoding, its scores and its columns."""
 
-    name: str
-    config: str  # The bundled config that trains a detector for it.
-    built_in_data: str  # The TFDS set that is used where no data is given.
+    name: str  # A singular noun, for messages such as "7 frames with a beam".
+    config = ""  # The bundled config that trains a detector for it, if one does.
+    built_in_data = ""  # The TFDS set that is used where no data is given, if there is one.
 
     # Labels.
     point_count: int | None  # How many points label one. None is a polyline of any length.
     many_per_frame: bool  # Whether one frame may hold several.
-    label_columns: tuple[str, ...]  # Its coordinates in a `labels.csv`. Empty where a table can't label it.
+    label_columns: tuple[str, ...] = ()  # Its coordinates in a `labels.csv`. Empty where a table can't label it.
     labelme_shapes: tuple[str, ...]  # The LabelMe shapes that label one. Ours are written as the first.
 
     def describe(self, truths: Sequence[Truth]) -> list[str]:
         """Lines for `check` on the geometry of these labels, all of which have a target."""
         return []
 
-    @abc.abstractmethod
     def render(self, rng: Rng, size: tuple[int, int], photos: Photos) -> Labelled:
-        """A whole realistic frame, which may or may not hold a target."""
+        """For the verb `render`: a whole frame of this width and height, which may or may not hold a target."""
+        raise UserError(f"The target {self.name} has no method render.")
 
-    @abc.abstractmethod
     def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[site.Example]) -> Truth:
-        """Where to draw a target on one of a site's own frames."""
+        """For `data.rendered` and `data.backgrounds`: where to draw a target on one of a site's own frames."""
+        raise UserError(
+            f"The target {self.name} has no method place_on_site, so it can't be drawn on your frames. "
+            "Set data.rendered to 0, and give no backgrounds."
+        )
 
-    @abc.abstractmethod
-    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[site.Example]) -> Rgb: ...
+    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[site.Example]) -> Rgb:
+        """A copy of that frame, with the target where `place_on_site` put it."""
+        raise UserError(f"The target {self.name} has no method draw_on_site.")
 
     # Training.
     initial_maps: tuple[float, ...]  # A value for each map, which is added to the net's output.
@@ -84,12 +92,21 @@ class Target(abc.ABC):
         return "all"
 
     @abc.abstractmethod
-    def window_labels(self, truths: Sequence[Truth], side: int) -> WindowLabels: ...
+    def window_labels(self, truths: Sequence[Truth], side: int) -> WindowLabels:
+        """The labels of all the training frames, for windows of this side."""
 
     @abc.abstractmethod
     def loss(
         self, maps: Float[Array, "batch rows columns maps"], batch: Batch, key: jax.Array, close_up: CloseUp
-    ) -> LossTerms: ...
+    ) -> LossTerms:
+        """The batch holds these, all as float32 and after augmentation, and whatever else `WindowLabels.cut` gives:
+
+        pixels  batch × side × side × 3, in 0..1
+        points  batch × any number × 2: x and y, in pixels of the window
+        bounds  batch × 2 × 2: the frame's top-left and bottom-right corners, likewise
+
+        `cells.Grid.of(maps, batch)` says where the maps' cells lie. `close_up` runs the refiner, if it `uses_refiner`.
+        """
 
     def initial_calibration(self) -> np.ndarray | None:
         """Weights that `calibrate` fits after the last step, if the target has any."""
@@ -103,7 +120,7 @@ class Target(abc.ABC):
         raise NotImplementedError
 
     # Prediction.
-    tiling: Tiling
+    tiling = Tiling(side=320, overlap=64)  # Half of the overlap should cover what a cell needs to see.
     most_reduction = 16  # However large a frame is, it is searched at no less than this fraction of its size.
 
     def search_factor(self, size: tuple[int, int], megapixels: float) -> int:
@@ -111,7 +128,10 @@ class Target(abc.ABC):
 
     @abc.abstractmethod
     def decode(self, scan: Scan) -> Outputs:
-        """The part of prediction that an export holds, in the operations of `arrays`. It gives a "confidence"."""
+        """The part of prediction that an export holds, in the operations of `arrays`.
+
+        `scan.maps` runs the net. The result has "points", as x and y in pixels, and "confidence", as probabilities.
+        """
 
     @abc.abstractmethod
     def detection(self, outputs: Outputs, pixels: Rgb, threshold: float) -> Detection:
@@ -123,8 +143,8 @@ class Target(abc.ABC):
 
     # Tables. Each frame has a row in `predictions.csv`, and any number in the further tables.
     columns: tuple[str, ...]
-    further_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    has_length: bool  # If so, reports plot the length, and otherwise the confidence.
+    further_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # A file's name, such as "dots.csv", to its columns.
+    has_length = False  # If so, reports plot the length, and otherwise the confidence.
     alternative: str | None = None  # A bundled model to suggest where it finds something and this target nothing.
 
     @abc.abstractmethod
@@ -144,11 +164,11 @@ class Target(abc.ABC):
     def scores(self, outcomes: Sequence[Outcome]) -> Scores:
         """The target's own scores, with the two numbers behind each rate under "counts"."""
 
-    error_name: str
+    error_name: str  # What `error` measures, as the title of a histogram.
 
     @abc.abstractmethod
     def error(self, outcome: Outcome) -> float | None:
-        """How wrong one frame is, in pixels, where there is something to measure."""
+        """How wrong one frame is, by which a report picks the worst. None where there is nothing to measure."""
 
 
 def rates(counts: Mapping[str, tuple[int, int]]) -> Scores:

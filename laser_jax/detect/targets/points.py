@@ -54,7 +54,6 @@ class PointTarget(Target):
     uses_refiner = True
     error_name = "error of the worse point, px"
     evidence_weights: Mapping[str, Weight]
-    logit_count: int  # How many of the first maps are logits of laser light.
     between_share = 0.0  # The share of training windows that are placed between the points.
 
     @abc.abstractmethod

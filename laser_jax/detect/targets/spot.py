@@ -10,7 +10,7 @@ from laser_jax.detect import arrays, candidates, dot_checks
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.candidates import Candidates, Weight
 from laser_jax.detect.detection import Detection
-from laser_jax.detect.scanning import Maps, Scan, Tiling, enlarged_points
+from laser_jax.detect.scanning import Maps, Scan, enlarged_points
 from laser_jax.detect.targets.base import Outputs
 from laser_jax.detect.targets.points import EMPTY_LOGIT, POINT, PointTarget
 from laser_jax.detect.truth import Truth
@@ -33,12 +33,9 @@ class Spot(PointTarget):
     point_count = 1
     label_columns = columns = ("x", "y")
     labelme_shapes = ("point", "circle", "rectangle")
-    has_length = False
 
     initial_maps = (EMPTY_LOGIT,)
-    logit_count = 1
     evidence_weights = WEIGHTS
-    tiling = Tiling(side=320, overlap=64)
     most_reduction = 2  # A dot stays a few pixels across even in a very large frame.
 
     def render(self, rng: Rng, size: tuple[int, int], photos: Photos) -> Labelled:

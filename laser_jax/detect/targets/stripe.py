@@ -47,7 +47,6 @@ class StripeTarget(Target):
     built_in_data = "laser_stripes"
     point_count = None
     many_per_frame = True
-    label_columns = ()
     labelme_shapes = ("linestrip", "line")
     columns = ("stripes", "length_px")
     further_tables: ClassVar = {"stripes.csv": ("stripe", "x", "y", "width_px", "intensity", "confidence")}
