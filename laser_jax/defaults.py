@@ -33,6 +33,7 @@ LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds", "data.
 FORMAT_1_VALUES: dict[str, object] = {
     "mark_grey": False,
     "tiled": False,
+    "augment.tie_weights": False,
     "data.hidden_ends": True,
     "data.match_ranges": False,
     "data.order_by_seed": False,
@@ -131,6 +132,7 @@ def restoration() -> ConfigDict:
     config.data.h5_order = "matlab"  # "python" for .h5 files whose patches are not transposed.
     config.augment = ConfigDict()
     config.augment.flips = "auto"  # "all" or "none". "auto" flips clean images only, as a mapping may have a direction.
+    config.augment.tie_weights = True  # With flips, a new "resnet" learns each filter once for all eight orientations.
     config.augment.zooms = (1.0, 0.8, 0.6)  # The sizes at which a small set of clean images is used.
     return config
 

@@ -11,7 +11,7 @@ from laser_jax.messages import UserError
 from laser_jax.models import modules
 from laser_jax.models.card import Card
 from laser_jax.models.layers import depth_to_space, space_to_depth
-from laser_jax.restore import geometry, resizing, winograd
+from laser_jax.restore import geometry, resizing, symmetry, winograd
 from laser_jax.restore.chains import Chain, Images, Srcnn
 from laser_jax.restore.preparation import Preparation
 
@@ -91,6 +91,13 @@ def default_block(preparation: Preparation) -> int:
 def block_size(net: nn.Module) -> int:
     """The side of the squares that a net moves into channels. In a user's net, `block` may mean anything."""
     return net.block if isinstance(net, ResNet) else 1
+
+
+def blocks_to_tie(net: nn.Module) -> tuple[int, int] | None:
+    """The sides of the blocks that a net reads and writes, if `symmetry` can tie its weights."""
+    if type(net) is ResNet and net.width % symmetry.ORIENTATIONS == 0:
+        return net.block, net.block * net.scale
+    return None
 
 
 def geometry_of(net: nn.Module, preparation: Preparation) -> geometry.Geometry:

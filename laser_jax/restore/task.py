@@ -20,7 +20,7 @@ from laser_jax.models.exportable import Exportable
 from laser_jax.models.modules import Variables
 from laser_jax.models.saved import Saved
 from laser_jax.report.sheets import Findings
-from laser_jax.restore import check, filters, geometry, losses, nets, outputs, pictures, scores
+from laser_jax.restore import check, filters, geometry, losses, nets, outputs, pictures, scores, symmetry
 from laser_jax.restore.chains import Images
 from laser_jax.restore.data import dataset, layouts, patches, splitting
 from laser_jax.restore.data.dataset import Dataset, Item
@@ -75,6 +75,9 @@ class RestorationTask(Task):
         # A mapping that is given by examples may have a direction, and our degradations have none.
         flips = {"auto": training_set.makes_inputs, "all": True, "none": False}
         self._flips = choose(flips, config.augment.flips, "augment.flips")
+        # Weights from `init` need not be symmetric, and then their gradients are not.
+        may_tie = self._flips and config.augment.tie_weights and not config.init
+        self._tied_blocks = nets.blocks_to_tie(self._net) if may_tie else None
         self._grid = []
         if self._val and config.data.eval_stride:
             side = self._patches.input_size[0]
@@ -89,13 +92,20 @@ class RestorationTask(Task):
     def init(self, key: jax.Array) -> Variables:
         # Without the barrier XLA would work on the sample as it compiles, a hundred times slower than running.
         inputs, _ = self._patches.unpack(jax.lax.optimization_barrier(self._sample()))
-        return dict(self._net.init(key, inputs, **modules.mode(self._net, False)))
+        variables = dict(self._net.init(key, inputs, **modules.mode(self._net, False)))
+        if self._tied_blocks:
+            variables["params"] = symmetry.first_weights(variables["params"], *self._tied_blocks)
+        return variables
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         flip_key, dropout_key = jax.random.split(key)
         inputs, targets = self._patches.unpack(batch["pixels"])
         if self._flips:  # One key turns both alike.
             inputs, targets = _randomly_flipped(inputs, flip_key), _randomly_flipped(targets, flip_key)
+        if self._tied_blocks:
+            variables = variables | {
+                "params": symmetry.with_symmetric_gradient(variables["params"], *self._tied_blocks)
+            }
         predictions, changed = modules.apply_in_training(self._net, variables, dropout_key, inputs)
         return self._loss_terms(*patches.common_centre(predictions.astype(jnp.float32), targets)), changed
 
