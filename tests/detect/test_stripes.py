@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFilter
 from scipy.spatial import KDTree
 
 import laser_jax
@@ -122,6 +122,15 @@ def test_gaps_and_steps_are_not_bridged_and_crossing_lines_run_on(detector):
     assert len(stripes) == len(pieces)
     for stripe, ends in zip(stripes, longest_first, strict=True):
         assert distances(ends, stripe.points[[0, -1]]).max() < 4
+
+
+def test_a_drawn_box_is_no_stripe_and_a_laser_with_a_square_corner_is(detector):
+    corner = [straight((30, 30), (30, 200)), straight((30, 200), (130, 200))]
+    picture = Image.fromarray(np.maximum(lit([np.concatenate(corner)]), 90))
+    ImageDraw.Draw(picture).rectangle((160, 40, 280, 210), outline=(30, 230, 30), width=3)
+    found = detector(np.asarray(picture.filter(ImageFilter.GaussianBlur(0.8))))
+    assert found.length_px == pytest.approx(270, abs=15)
+    assert max(distances(stripe.points, np.concatenate(corner)).max() for stripe in found.stripes) < 4
 
 
 @pytest.mark.parametrize("zoom", [0.5, 2, 8])

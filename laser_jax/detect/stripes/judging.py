@@ -13,6 +13,7 @@ from scipy import special
 
 from laser_jax import polylines
 from laser_jax.detect import arrays
+from laser_jax.detect.stripes import boxes
 from laser_jax.detect.stripes.linking import LinePoints
 from laser_jax.media.images import Rgb
 
@@ -40,11 +41,13 @@ def judge(chains: Sequence[LinePoints], pixels: Rgb, cell_px: float) -> tuple[fl
     """The probability that the frame has a stripe and, if it has, that each chain is one."""
     if not chains:
         return 0.0, np.empty(0)
-    lights = np.array([_added_light(chain, pixels, cell_px) for chain in chains]).clip(0)
+    lights_along = [_added_light(chain, pixels, cell_px) for chain in chains]
+    lights = np.array([light.mean(axis=0) for light in lights_along]).clip(0)
     brightest = lights.max(axis=1).clip(1)
     log_odds = np.array([_log_odds(chain) for chain in chains])
     log_odds -= FAINTNESS_WEIGHT * np.log(FAINT_LEVELS / brightest).clip(0)
     log_odds[[_hugs_the_border(cell_px * chain.places, pixels) for chain in chains]] = -np.inf
+    log_odds[boxes.are_drawn(chains, lights_along)] = -np.inf
     best = log_odds.argmax()
 
     tints = lights - lights.mean(axis=1, keepdims=True)
@@ -70,10 +73,10 @@ def _hugs_the_border(points: np.ndarray, pixels: Rgb) -> bool:
     return bool(np.median(to_border) < BORDER_PX)
 
 
-def _added_light(chain: LinePoints, pixels: Rgb, cell_px: float) -> Float[np.ndarray, "3"]:
+def _added_light(chain: LinePoints, pixels: Rgb, cell_px: float) -> Float[np.ndarray, "points 3"]:
     """The levels that the line and its glow add to each channel. A bleached core alone would be white."""
     offsets = np.array([-2.5, -0.6, 0, 0.6, 2.5])[:, None, None]  # In widths. The outer two are the surroundings.
     across = chain.tangents[:, ::-1] * (1, -1) * (chain.widths[:, None] + 0.25)
     places = (cell_px * (chain.places + offsets * across)).round().clip(0, np.array(pixels.shape[1::-1]) - 1)
-    samples = arrays.pixels_at(pixels, places[..., 0], places[..., 1]).mean(axis=1)
+    samples = arrays.pixels_at(pixels, places[..., 0], places[..., 1])
     return samples[1:-1].mean(axis=0) - samples[[0, -1]].mean(axis=0)
