@@ -7,16 +7,16 @@ def get_config():
     config = defaults.restoration()
     config.loss = "l1"
     config.model.name = "resnet"
-    config.model.width = 48
-    config.model.depth = 4
+    config.model.width = 32
+    config.model.depth = 8
     config.data.window = 20
     config.augment.zooms = (1.0, 0.9, 0.8, 0.7, 0.6)
 
-    config.num_steps = 9000
+    config.num_steps = 8500
     config.batch_size = 8
     config.eval_every = 3000
     config.optimizer.name = "muon"
-    config.optimizer.learning_rate = 0.004
-    config.optimizer.weight_decay = 0.02
+    config.optimizer.learning_rate = 0.005
+    config.optimizer.weight_decay = 0.05
     config.optimizer.schedule = "linear"
     return config
