@@ -61,6 +61,19 @@ def test_a_pytorch_checkpoint_gives_pytorchs_outputs(reference, fed):
         np.testing.assert_allclose(found["confidence"], expected[4:], atol=1e-5)
 
 
+def test_training_goes_on_from_a_pytorch_checkpoint(cli, reference):
+    stored = np.load(reference / "detect/original_pytorch.npz")
+    save_file(checkpoint(stored, "init."), "weights.safetensors")
+    for number, image in enumerate(stored["images"][:2]):
+        made.save(Path(f"data/Image/{number}.png"), image)
+        made.write(Path(f"data/labels/{number}.txt"), "0.3 0.2 0.4 0.8 1")
+    keys = {"data__path": "data", "model__size": 200, "model__widths": (8, 16, 32, 20), "num_steps": 2, "batch_size": 2}
+    flags = made.flags("detect_original", init="weights.safetensors", optimizer__learning_rate=1e-4, **keys)
+    assert "Took all 10 weight arrays" in cli(*flags, "--workdir=run").err
+    before, after = (laser_jax.load(model).outputs(image)["points"] for model in ("weights.safetensors", "run"))
+    assert 0 < np.abs(after - before).max() < 1
+
+
 def test_a_pickle_is_refused_unopened_and_another_net_by_its_shapes(cli):
     made.write(Path("weight10.pkl"), "cbuiltins\nopen\n(Vopened\nVw\ntR.")
     for command in (["eval", "--model=weight10.pkl"], ["--config=detect_original", "--config.init=weight10.pkl"]):
