@@ -13,7 +13,7 @@ work=${2:-runs/bundled}
 case $model in
   stripe) config=detect_stripe count=24000 size=256x256 window=128 steps=20000 rate=0.003 megapixels=2.2 threshold=0.5 ;;
   beam) config=detect count=15000 size=256x320 window=192 steps=32000 rate=0.003 megapixels=1.1 threshold=0.9 ;;
-  spot) config=detect_spot count=14000 size=192x160 window=128 steps=9000 rate=0.005 megapixels=0.55 threshold=0.9 ;;
+  spot) config=detect_spot count=18000 size=192x160 window=128 steps=24000 rate=0.004 megapixels=0.55 threshold=0.9 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
 
@@ -29,20 +29,29 @@ if [[ ! -d $work/photos ]]; then
   mv "$work/fetched/photos" "$work/photos"
 fi
 
-render() { # The folder, the count and the seed.
+render() { # The folder, the size, the count and the seed.
   if [[ ! -d $1 ]]; then
-    python -m laser_jax.main render --target="$model" --photos="$work/photos" --size="$size" \
-      --output="$1.partial" --count="$2" --seed="$3" --overwrite
+    python -m laser_jax.main render --target="$model" --photos="$work/photos" --size="$2" \
+      --output="$1.partial" --count="$3" --seed="$4" --overwrite
     mv "$1.partial" "$1"
   fi
 }
-render "$work/$model-train" "$count" 0
-render "$work/$model-val" 200 1
 
-python -m laser_jax.main --config="$config" --workdir="$work/$model" \
-  --config.data.path="$work/$model-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=5000 \
-  --config.init= --config.data.rendered=0.0 --config.augment.zoom=1.0 --config.search_megapixels="$megapixels" \
-  --config.threshold="$threshold" --config.data.window="$window" --config.num_steps="$steps" \
-  --config.eval_every=4000 --config.optimizer.schedule=linear \
-  --config.optimizer.name=muon --config.optimizer.learning_rate="$rate" --config.optimizer.weight_decay=0.03
-python -m laser_jax.main export --model="$work/$model" --output="$root/laser_jax/bundled/$model.npz" --overwrite
+train() { # The run's folder, the model to start from, the steps and the learning rate.
+  python -m laser_jax.main --config="$config" --workdir="$1" --config.init="$2" --config.num_steps="$3" \
+    --config.data.path="$1-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=5000 \
+    --config.data.rendered=0.0 --config.data.window="$window" --config.augment.zoom=1.0 --config.eval_every=4000 \
+    --config.search_megapixels="$megapixels" --config.threshold="$threshold" --config.optimizer.name=muon \
+    --config.optimizer.schedule=linear --config.optimizer.learning_rate="$4" --config.optimizer.weight_decay=0.03
+}
+
+run=$work/$model
+render "$work/$model-val" "$size" 200 1
+render "$run-train" "$size" "$count" 0
+train "$run" "" "$steps" "$rate"
+if [[ $model == beam ]]; then # Small frames are quick to render, but only large ones show how much length should count.
+  render "$run-large-train" 384x512 3500 2
+  train "$run-large" "$run" 6000 0.001
+  run=$run-large
+fi
+python -m laser_jax.main export --model="$run" --output="$root/laser_jax/bundled/$model.npz" --overwrite

@@ -38,7 +38,7 @@ from laser_jax.training.sampling import spread
 from laser_jax.training.task import Batch, Evaluation, LossTerms, Sampler
 
 # Each frame that calibration looks at costs a whole prediction, so only a long run takes more than the least.
-LEAST_CALIBRATION_FRAMES, STEPS_PER_CALIBRATION_FRAME = 300, 16
+LEAST_CALIBRATION_FRAMES, STEPS_PER_CALIBRATION_FRAME = 300, 8
 # The original detector reads whole frames just as they are, so it has no use for these.
 HEAT_MAP_KEYS = (
     "augment.flips",

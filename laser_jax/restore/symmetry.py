@@ -5,8 +5,8 @@ learns each once, from all eight, which is quicker. This is the group convolutio
 Equivariant Convolutional Networks" (2016). The net itself stays a plain one: its first weights are made symmetric, and
 so is each gradient.
 
-A flip or a turn of a square reorders its cells. That one rule says what happens to a kernel's taps, to the pixels that a
-block has moved into channels, and to the features, whose eight copies are counted as cells of a 4 × 4 square.
+A flip or a turn of a square reorders its cells. That one rule says what happens to a kernel's taps, to the pixels that
+a block has moved into channels, and to the features, whose eight copies are counted as cells of a 4 × 4 square.
 """
 
 import functools

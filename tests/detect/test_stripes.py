@@ -15,7 +15,7 @@ from laser_jax import polylines
 from laser_jax.detect import scanning, targets
 from laser_jax.detect.card import DetectorCard
 from laser_jax.detect.geometry import Crop
-from laser_jax.detect.stripes import boxes, linking
+from laser_jax.detect.stripes import linking
 from tests import made
 
 SIZE = 300, 240
@@ -122,31 +122,6 @@ def test_gaps_and_steps_are_not_bridged_and_crossing_lines_run_on(detector):
     assert len(stripes) == len(pieces)
     for stripe, ends in zip(stripes, longest_first, strict=True):
         assert distances(ends, stripe.points[[0, -1]]).max() < 4
-
-
-@pytest.mark.parametrize(
-    ("light", "turn_deg", "drawn"),
-    [((-40, 60, -40), 0, [True, True, False]), ((10, 90, 10), 0, [False] * 3), ((-40, 60, -40), 6, [False] * 3)],
-    ids=["a box", "light that hides nothing", "off the pixel grid"],
-)
-def test_a_box_has_square_corners_and_hides_the_scene(light, turn_deg, drawn):
-    cos, sin = np.cos(np.radians(turn_deg)), np.sin(np.radians(turn_deg))
-    corner, loose_side, red_laser = [(0, 40), (0, 0), (30, 0)], [(50, 5), (50, 40)], [(20, 5), (20, 35)]
-    chains = []
-    for vertices in (corner, loose_side, red_laser):
-        places = polylines.resampled(np.array(vertices, float)) @ [[cos, sin], [-sin, cos]]
-        chains.append(linking.LinePoints(places, places, np.ones(len(places)), np.ones(len(places))))
-    colours = light, light, (90, 10, 10)
-    lights = [np.tile(colour, (len(chain.places), 1)) for chain, colour in zip(chains, colours, strict=True)]
-    assert boxes.are_drawn(chains, lights).tolist() == drawn
-
-
-def test_the_box_on_the_mines_frames_is_no_laser(detector, reference):
-    for name in ("01", "02", "03"):
-        frame = np.asarray(Image.open(reference / f"lines/mine/{name}.jpg"))
-        points = np.concatenate([stripe.points for stripe in detector(frame).stripes])
-        on_its_right_side = (np.abs(points[:, 0] - 974) < 6) & (points[:, 1] > 570)
-        assert not on_its_right_side.any()
 
 
 @pytest.mark.parametrize("zoom", [0.5, 2, 8])

@@ -12,8 +12,7 @@ from jaxtyping import Float
 from scipy import special
 
 from laser_jax import polylines
-from laser_jax.detect import arrays
-from laser_jax.detect.stripes import boxes
+from laser_jax.detect import arrays, boxes
 from laser_jax.detect.stripes.linking import LinePoints
 from laser_jax.media.images import Rgb
 
@@ -47,7 +46,7 @@ def judge(chains: Sequence[LinePoints], pixels: Rgb, cell_px: float) -> tuple[fl
     log_odds = np.array([_log_odds(chain) for chain in chains])
     log_odds -= FAINTNESS_WEIGHT * np.log(FAINT_LEVELS / brightest).clip(0)
     log_odds[[_hugs_the_border(cell_px * chain.places, pixels) for chain in chains]] = -np.inf
-    log_odds[boxes.are_drawn(chains, lights_along)] = -np.inf
+    log_odds[boxes.are_drawn([chain.places for chain in chains], lights_along)] = -np.inf
     best = log_odds.argmax()
 
     tints = lights - lights.mean(axis=1, keepdims=True)

@@ -13,11 +13,11 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from laser_jax.detect import arrays, candidates, coverage, geometry, refining
+from laser_jax.detect import arrays, boxes, candidates, coverage, geometry, refining
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.candidates import Candidates, Weight
 from laser_jax.detect.detection import Detection
-from laser_jax.detect.scanning import Maps, Tiling
+from laser_jax.detect.scanning import Maps, Scan, Tiling, enlarged_points
 from laser_jax.detect.targets.base import CloseUp, Outputs
 from laser_jax.detect.targets.cells import Grid
 from laser_jax.detect.targets.points import EMPTY_LOGIT, POINT, PointTarget, point_shares
@@ -37,6 +37,7 @@ BEYOND = np.arange(3, 19, 2, dtype=np.float32)  # Cells past an end, where the l
 SUREST_LOGIT = 8  # No one cell of the line counts for more than this.
 TYPICAL_LENGTH_PX = 200
 DIRECTION_NOISE = 0.04  # In radians, about how far a candidate's direction is off.
+BOX_DOUBT = 12.0  # Taken from the log-odds of a beam on a drawn box. That is more than the net ever gives.
 LEAST_LEANING_SHARE = 0.2  # Beams are mirrored in training only if this share of them leans each way.
 
 # Saved models store their fitted weights in this order.
@@ -168,6 +169,14 @@ class Beam(PointTarget):
         }
         points = maps.to_frame(xp.stack([start, stop], axis=1))
         return Candidates(points, xp.stack([evidence[name] for name in WEIGHTS], axis=-1))
+
+    def locate(self, scan: Scan, factor: int) -> tuple[AnyArray, AnyArray]:
+        """A detector that is meant for any camera also checks that its beam is not the side of a drawn box."""
+        ends, log_odds = super().locate(scan, factor)
+        if not scan.search_megapixels:
+            return ends, log_odds
+        is_drawn = boxes.is_upright_side(scan.reduced(factor), enlarged_points(ends, 1 / factor))
+        return ends, log_odds - BOX_DOUBT * is_drawn.astype(np.float32)
 
     def detection(self, outputs: Outputs, pixels: Rgb, threshold: float) -> Detection:
         confidence = float(outputs["confidence"][0])

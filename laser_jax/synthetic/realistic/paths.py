@@ -51,6 +51,23 @@ def nearly_straight(rng: Rng, ends: Curve) -> list[Curve]:
     return [curve[run] for run in runs(lit) if run.stop - run.start > 2]
 
 
+def over_a_heap(rng: Rng, pieces: list[Curve]) -> tuple[list[Curve], list[Curve]]:
+    """What a heap in the middle leaves of a nearly straight line, and the lumpy part that it shifts aside."""
+    start, span = pieces[0][0], pieces[-1][-1] - pieces[0][0]
+    first, last = rng.uniform(0.2, 0.45), rng.uniform(0.55, 0.8)
+    left = []
+    for piece in pieces:
+        share = (piece - start) @ span / (span @ span)
+        left += [piece[run] for run in runs((share < first) | (share > last)) if run.stop - run.start > 2]
+
+    length = float(np.hypot(*span))
+    steps = np.arange(max(SHORTEST_PIECE_PX, (last - first) * length * rng.uniform(0.3, 1)))
+    dome = np.sin(np.linspace(rng.uniform(0.1, 1), rng.uniform(2, 3), len(steps)))
+    heights = rng.choice([-1, 1]) * rng.uniform(8, 50) * dome + rng.uniform(0, 4) * wander(rng, len(steps), 20)
+    profile = np.column_stack([steps - steps.mean(), heights])
+    return left, [_placed(profile, start + span * (first + last) / 2, np.arctan2(span[1], span[0]))]
+
+
 def hanging_wire(rng: Rng, size: Size) -> Curve:
     """A straight or gently curling line of any length."""
     count = int(rng.uniform(0.15, 1.4) * max(size))
