@@ -11,8 +11,9 @@ def get_config():
     config.model.depth = 12
     config.data.window = 24
     config.augment.zooms = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5)
+    config.augment.variants = 16
 
-    config.num_steps = 16_000
+    config.num_steps = 15_500
     config.batch_size = 8
     config.eval_every = 4000
     config.optimizer.name = "muon"

@@ -45,6 +45,8 @@ MINIMA = {
     **dict.fromkeys(
         ("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window", "optimizer.accumulate"), 1
     ),
+    "augment.variants": 1,
+    "calibration_frames": 1,
     **dict.fromkeys(
         ("seed", "eval_every", "checkpoint_every", "steps_per_call", "data.rendered", "data.eval_stride"), 0
     ),
@@ -94,6 +96,7 @@ def detection() -> ConfigDict:
     config.target_settings = ConfigDict()  # Keyword arguments for a target of your own.
     config.method = "heatmaps"  # Or "regression", the original detector's.
     config.threshold = 0.5
+    config.calibration_frames = 300  # Training frames on which the evidence for a beam or a spot is weighed.
     config.search_megapixels = 0.0  # A larger frame is halved until it is no larger, and then searched. 0 never is.
     config.tiled = True  # The net sees a frame in tiles of one size, so a new frame size costs no compilation.
     config.mark_grey = True  # The net is told which frames are wholly grey, where a white line may be a laser.
@@ -134,6 +137,7 @@ def restoration() -> ConfigDict:
     config.augment.flips = "auto"  # "all" or "none". "auto" flips clean images only, as a mapping may have a direction.
     config.augment.tie_weights = True  # With flips, a new "resnet" learns each filter once for all eight orientations.
     config.augment.zooms = (1.0, 0.8, 0.6)  # The sizes at which a small set of clean images is used.
+    config.augment.variants = 1  # Above 1, such a set also gives shifted, turned, filtered and negative images.
     return config
 
 

@@ -12,7 +12,7 @@ work=${2:-runs/bundled}
 # Three in four rendered frames hold a target, far more than real scenes do, so beam and spot need a high threshold.
 case $model in
   stripe) config=detect_stripe count=24000 size=256x256 window=128 steps=20000 rate=0.003 megapixels=2.2 threshold=0.5 ;;
-  beam) config=detect count=15000 size=256x320 window=192 steps=32000 rate=0.003 megapixels=1.1 threshold=0.9 ;;
+  beam) config=detect count=15000 size=256x320 window=192 steps=32000 rate=0.003 megapixels=1.1 threshold=0.85 ;;
   spot) config=detect_spot count=18000 size=192x160 window=128 steps=24000 rate=0.004 megapixels=0.55 threshold=0.9 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
@@ -37,21 +37,24 @@ render() { # The folder, the size, the count and the seed.
   fi
 }
 
-train() { # The run's folder, the model to start from, the steps and the learning rate.
+train() { # The run's folder, the model to start from, the steps, the learning rate and any further flags.
   python -m laser_jax.main --config="$config" --workdir="$1" --config.init="$2" --config.num_steps="$3" \
     --config.data.path="$1-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=5000 \
     --config.data.rendered=0.0 --config.data.window="$window" --config.augment.zoom=1.0 --config.eval_every=4000 \
     --config.search_megapixels="$megapixels" --config.threshold="$threshold" --config.optimizer.name=muon \
-    --config.optimizer.schedule=linear --config.optimizer.learning_rate="$4" --config.optimizer.weight_decay=0.03
+    --config.optimizer.schedule=linear --config.optimizer.learning_rate="$4" --config.optimizer.weight_decay=0.03 \
+    "${@:5}"
 }
 
 run=$work/$model
 render "$work/$model-val" "$size" 200 1
 render "$run-train" "$size" "$count" 0
 train "$run" "" "$steps" "$rate"
-if [[ $model == beam ]]; then # Small frames are quick to render, but only large ones show how much length should count.
-  render "$run-large-train" 384x512 3500 2
-  train "$run-large" "$run" 6000 0.001
+# Small frames are quick to learn from. But only large ones show what a heap does and how much length should count, so
+# the beam's evidence is weighed again on those, after one step that moves no weight.
+if [[ $model == beam ]]; then
+  render "$run-large-train" 384x512 1200 2
+  train "$run-large" "$run" 1 0.0 --config.calibration_frames=1200
   run=$run-large
 fi
 python -m laser_jax.main export --model="$run" --output="$root/laser_jax/bundled/$model.npz" --overwrite

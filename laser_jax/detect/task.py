@@ -37,13 +37,12 @@ from laser_jax.training.membership import EarlierSplit, Membership
 from laser_jax.training.sampling import spread
 from laser_jax.training.task import Batch, Evaluation, LossTerms, Sampler
 
-# Each frame that calibration looks at costs a whole prediction, so only a long run takes more than the least.
-LEAST_CALIBRATION_FRAMES, STEPS_PER_CALIBRATION_FRAME = 300, 8
 # The original detector reads whole frames just as they are, so it has no use for these.
 HEAT_MAP_KEYS = (
     "augment.flips",
     "augment.light",
     "augment.zoom",
+    "calibration_frames",
     "data.window",
     "search_megapixels",
 )
@@ -119,7 +118,7 @@ class DetectionTask(Task):
         """Calibrate on training frames, real ones first."""
         if "calibration" not in variables:
             return variables
-        count = max(LEAST_CALIBRATION_FRAMES, self._config.num_steps // STEPS_PER_CALIBRATION_FRAME)
+        count = self._config.calibration_frames
         sample = spread(self._real, count // 2 if self._rendered else count)
         sample += spread(self._rendered, count - len(sample))
         detector = Detector(saved.Saved(self.card.with_settings(crop=None, frame_sizes=()), variables))

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 import laser_jax
 from laser_jax import polylines
-from laser_jax.detect import boxes
+from laser_jax.detect import boxes, end_colours
 from tests import made
 
 GREEN = 40, 220, 40
@@ -58,3 +58,14 @@ def test_no_model_takes_the_box_on_the_mines_frames_for_a_laser(reference):
     assert not away.present
     np.testing.assert_allclose(discharging.points, [(572, 150), (594, 455)], atol=12)
     assert any(np.allclose(empty.points, [(572, 150), bottom], atol=12) for bottom in [(605, 570), (624, 728)])
+
+
+def test_ends_of_two_colours_clash_and_those_of_one_do_not():
+    picture = Image.fromarray(made.frame((200, 240)))
+    draw = ImageDraw.Draw(picture)
+    draw.line((50, 20, 50, 220), (230, 40, 40), 3)
+    draw.line((150, 20, 150, 100), (230, 40, 40), 3)
+    draw.line((150, 140, 150, 220), GREEN, 3)
+    pairs = np.array([[(50, 20), (50, 220)], [(150, 20), (150, 220)]], np.float32)
+    one_laser, two_colours = end_colours.clash(np.asarray(picture), pairs)
+    assert one_laser == 0 and two_colours > 2

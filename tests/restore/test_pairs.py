@@ -157,3 +157,14 @@ def test_seeds_give_orders_that_are_not_rotations_of_one(pairs):
 
     assert shared_neighbours() < 0.01
     assert shared_neighbours(data__order_by_seed=False) > 0.9
+
+
+def test_a_variant_is_a_new_image_with_a_true_input(pairs):
+    keys = {"data__path": str(pairs / "TrainLabels"), "data__window": 4, "augment__zooms": (1.0,)}
+    plain, varied = (task_for("restore", augment__variants=count, **keys).sampler for count in (1, 4))
+    assert len(varied.record_bytes) == 4 * len(plain.record_bytes)
+    np.testing.assert_array_equal(varied.load(0), plain.load(0))
+    for number in (1, 2, 3):
+        enlarged, target = np.split(varied.load(number), 2, axis=2)
+        assert np.abs(target - plain.load(0)[..., 1:]).mean() > 3
+        np.testing.assert_allclose(enlarged, resizing.resize(resizing.resize(target, 1 / 3), 3), atol=1e-3)

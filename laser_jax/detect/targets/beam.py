@@ -13,7 +13,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from laser_jax.detect import arrays, boxes, candidates, coverage, geometry, refining
+from laser_jax.detect import arrays, boxes, candidates, coverage, end_colours, geometry, refining
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.candidates import Candidates, Weight
 from laser_jax.detect.detection import Detection
@@ -169,6 +169,9 @@ class Beam(PointTarget):
         }
         points = maps.to_frame(xp.stack([start, stop], axis=1))
         return Candidates(points, xp.stack([evidence[name] for name in WEIGHTS], axis=-1))
+
+    def doubts(self, image: AnyArray, points: AnyArray) -> AnyArray:
+        return end_colours.clash(image, points)
 
     def locate(self, scan: Scan, factor: int) -> tuple[AnyArray, AnyArray]:
         """A detector that is meant for any camera also checks that its beam is not the side of a drawn box."""

@@ -67,6 +67,10 @@ class PointTarget(Target):
     def inward_in_training(self, points: Float[Array, "batch points 2"], key: jax.Array) -> Float[Array, "batch 2"]:
         """The same for each window's first point, as unsure as it will be in prediction."""
 
+    def doubts(self, image: AnyArray, points: AnyArray) -> AnyArray:
+        """What the pixels take from each candidate's score, in a detector that is meant for any camera."""
+        return 0.0
+
     def window_labels(self, truths: Sequence[Truth], side: int) -> PointLabels:
         return PointLabels(truths, self.point_count, self.between_share)
 
@@ -117,6 +121,8 @@ class PointTarget(Target):
         choice, presence = scan.nets.calibration
         found = self.propose(scan.maps(factor, self.logit_count))
         scores = found.evidence @ choice
+        if scan.search_megapixels:
+            scores = scores - self.doubts(scan.reduced(factor), enlarged_points(found.points, 1 / factor))
         closer = max(1, factor // 2)
         rough = enlarged_points(arrays.best_of(scores, found.points), 1 / closer)
         points = enlarged_points(refining.refine(scan.nets.close_up, scan.reduced(closer), rough, self.inward), closer)

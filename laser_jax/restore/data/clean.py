@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from laser_jax.messages import UserError, say
 from laser_jax.restore import resizing
-from laser_jax.restore.data import image_sets, pages
+from laser_jax.restore.data import image_sets, pages, variants
 from laser_jax.restore.data.dataset import Dataset
 from laser_jax.restore.data.image_sets import ImageSet
 from laser_jax.restore.data.pages import Page
@@ -18,6 +18,7 @@ from laser_jax.training.task import Sampler
 DEFAULT_SCALE = 3
 SMALL_SET_PIXELS = 20_000_000  # Below this, clean images are used at several sizes and with fresh noise.
 MAX_NOISY_COPIES = 20
+VARIANT_STREAM = 3  # Of random numbers under one seed. `training.sampling` and `patches` use the lower ones.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +86,7 @@ class CleanImages(ImageSet[CleanImage]):
         super().check(preparation)
 
     def sampler(self, preparation: Preparation, layout: PatchFormat, stride: int, config: ConfigDict) -> Sampler:
-        """A record is one image at one zoom, with noise of its own."""
+        """A record is one variant of one image at one zoom, with noise of its own. The first variant is the image."""
 
         def target_size(item: CleanImage, zoom: float) -> tuple[int, ...]:
             sides = (resizing.resized_side(side, zoom) for side in (item.target.info.height, item.target.info.width))
@@ -94,10 +95,11 @@ class CleanImages(ImageSet[CleanImage]):
         pixels = sum(int(np.prod(target_size(item, 1.0))) for item in self.items)
         zooms = list(config.augment.zooms) if pixels < SMALL_SET_PIXELS else [1.0]
         copies = int(np.clip(SMALL_SET_PIXELS // (2 * pixels + 1), 1, MAX_NOISY_COPIES)) if preparation.noise else 1
+        variant_count = config.augment.variants if pixels < SMALL_SET_PIXELS else 1
         records = [
-            (item, zoom)
+            (item, copy % variant_count, zoom)
             for item in self.items
-            for _ in range(copies)
+            for copy in range(max(copies, variant_count))
             for zoom in zooms
             if zoom == 1 or min(target_size(item, zoom)) >= layout.target_size[0]
         ]
@@ -105,10 +107,14 @@ class CleanImages(ImageSet[CleanImage]):
             raise UserError("At the sizes in augment.zooms, every image is smaller than a patch. Add 1.0 to them.")
 
         def read(record: int) -> Pair:
-            item, zoom = records[record]
-            return preparation.degraded(item.target.read(), zoom, seed=record + 1)  # Scoring has other seeds.
+            item, variant, zoom = records[record]
+            image = item.target.read()
+            if variant:
+                rng = np.random.default_rng([config.seed, VARIANT_STREAM, record])
+                image = variants.varied(image, preparation.peak, preparation.inputs == 1, rng)
+            return preparation.degraded(image, zoom, seed=record + 1)  # Scoring has other seeds.
 
-        sizes = [target_size(item, zoom) for item, zoom in records]
+        sizes = [target_size(item, zoom) for item, _, zoom in records]
         return image_sets.sampler(read, sizes, np.dtype(np.float32), preparation, layout, stride, config)
 
     def _pages_in_target_range(self, preparation: Preparation) -> list[Page]:

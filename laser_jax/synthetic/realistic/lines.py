@@ -20,7 +20,9 @@ CLEAR_SHARE, LONGEST_FADE_PX = 0.6, 4
 LASERS_TRIED = 4  # On one scene. With a single try, hard scenes would seldom hold a beam, and a net would learn that.
 UPRIGHT_SHARE = 0.15  # Of beams, those that are as upright as the side of a drawn box.
 ALONG_A_GIRDER_SHARE = 0.4
-HEAPED_SHARE, KINKED_SHARE = 0.2, 0.2
+KINKED_SHARE = 0.25
+ROOMY_PX = 400  # Only a frame this high gets heaps and rivals. In a smaller one, their pieces are too short to judge.
+HEAPED_SHARE = 0.2
 RIVALLED_SHARE = 0.25  # Of beams, those beside a shorter line that would otherwise be the beam.
 RUNS_ON_SHARE = 0.15  # Of ends, those that lie far out, and mostly beyond the frame.
 LABEL_TOLERANCE_PX = 0.15  # How far a label's straight segments may stray from the curve.
@@ -65,8 +67,9 @@ def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         aim = _beam_ends(rng, shot.size)
         if not shot.camera.grey and rng.random() < ALONG_A_GIRDER_SHARE:
             decoys.add_rails_along(shot.unlit, rng, aim, brightest=0.8 * min(shot.white, 1))
-        beam, offshoots = _beam_pieces(rng, aim, shot.size) if is_present else ([], [])
-        others = offshoots + _lesser_lines(rng, shot.size)
+        others = _lesser_lines(rng, shot.size)
+        beam, beside_it = _beam_pieces(rng, aim, shot.size, size[1] >= ROOMY_PX) if is_present else ([], [])
+        others += beside_it
         for _ in range(LASERS_TRIED):
             laser = _line_laser(rng, shot, widest_sigma=5)
             lit, unlit = _expose(rng, shot, laser, beam + others, evenness=rng.uniform(0.4, 0.9))
@@ -97,14 +100,15 @@ def _beam_ends(rng: Rng, size: Size) -> Curve:
     return np.where(runs_on, ends + outward * size[1] / 2, ends)
 
 
-def _beam_pieces(rng: Rng, ends: Curve, size: Size) -> tuple[list[Curve], list[Curve]]:
+def _beam_pieces(rng: Rng, ends: Curve, size: Size, is_roomy: bool) -> tuple[list[Curve], list[Curve]]:
     """The pieces of a beam, and those of the upright lines that a frame has only beside one."""
     beam, others = paths.nearly_straight(rng, ends), []
-    if rng.random() < HEAPED_SHARE:
-        beam, others = paths.over_a_heap(rng, beam)
     if rng.random() < KINKED_SHARE:
         others += paths.nearly_straight(rng, _after_a_kink(rng, ends))
-    if rng.random() < RIVALLED_SHARE:
+    if is_roomy and rng.random() < HEAPED_SHARE:
+        beam, shifted = paths.over_a_heap(rng, beam)
+        others += shifted
+    if is_roomy and rng.random() < RIVALLED_SHARE:
         length_in_frame = np.hypot(*np.ptp(ends.clip(0, size), axis=0))
         tilt = rng.uniform(-1, 1) * lasers.MAX_TILT
         others += paths.nearly_straight(rng, segment(rng, size, tilt, rng.uniform(0.3, 0.7) * length_in_frame))
