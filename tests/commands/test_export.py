@@ -57,7 +57,13 @@ def test_a_detector_gives_pixels_of_the_whole_frame(cli, name):
         in_opencv = run_in_opencv(name, frame, ["points", "present"])
         np.testing.assert_allclose(in_opencv["points"], expected.points, atol=0.05)
         assert in_opencv["present"].all() and found["present"].dtype == bool
-        assert metadata(name) == {"target": name[:4], "size": "250x245", "crop": "20,10,200,230", "threshold": "0.85"}
+        threshold = {"beam": "0.85", "spot": "0.9"}[name[:4]]
+        assert metadata(name) == {
+            "target": name[:4],
+            "size": "250x245",
+            "crop": "20,10,200,230",
+            "threshold": threshold,
+        }
 
 
 def test_the_lit_cells_of_a_stripe_export_lie_on_the_line_in_opencv(cli):
