@@ -13,7 +13,7 @@ work=${2:-runs/bundled}
 case $model in
   stripe) config=detect_stripe count=24000 size=256x256 window=128 steps=20000 rate=0.003 megapixels=2.2 threshold=0.5 ;;
   beam) config=detect count=15000 size=256x320 window=192 steps=32000 rate=0.003 megapixels=1.1 threshold=0.85 ;;
-  spot) config=detect_spot count=18000 size=192x160 window=128 steps=24000 rate=0.004 megapixels=0.55 threshold=0.9 ;;
+  spot) config=detect_spot count=14000 size=192x160 window=128 steps=9000 rate=0.005 megapixels=0.55 threshold=0.9 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
 

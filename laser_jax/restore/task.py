@@ -103,9 +103,8 @@ class RestorationTask(Task):
         if self._flips:  # One key turns both alike.
             inputs, targets = _randomly_flipped(inputs, flip_key), _randomly_flipped(targets, flip_key)
         if self._tied_blocks:
-            variables = variables | {
-                "params": symmetry.with_symmetric_gradient(variables["params"], *self._tied_blocks)
-            }
+            params = symmetry.with_symmetric_gradient(variables["params"], *self._tied_blocks)
+            variables = variables | {"params": params}
         predictions, changed = modules.apply_in_training(self._net, variables, dropout_key, inputs)
         return self._loss_terms(*patches.common_centre(predictions.astype(jnp.float32), targets)), changed
 

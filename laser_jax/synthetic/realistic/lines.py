@@ -16,7 +16,8 @@ from laser_jax.synthetic.scenery import Size
 
 PLAIN_BEAM_SHARE = 0.3  # These come from the plain renderer, whose light and decoys differ.
 SHORTEST_BEAM_PX = 40
-CLEAR_SHARE, LONGEST_FADE_PX = 0.6, 4
+CLEAR_SHARE = 0.6  # Of the part of a beam that might be made out, this much must be clear.
+LONGEST_FADE_PX = 4  # From clear to invisible, at its two ends together.
 LASERS_TRIED = 4  # On one scene. With a single try, hard scenes would seldom hold a beam, and a net would learn that.
 UPRIGHT_SHARE = 0.15  # Of beams, those that are as upright as the side of a drawn box.
 ALONG_A_GIRDER_SHARE = 0.4
