@@ -66,18 +66,19 @@ class RestorationTask(Task):
         is_deep = preparation.dtype != "uint8" or preparation.input_dtype
         self._net = nets.build(self.card, jnp.float32 if is_deep else devices.compute_dtype(config.dtype))
 
-        self._patches = training_set.patch_format(preparation, self._patch_side(config))
-        self.sampler = training_set.sampler(preparation, self._patches, nets.block_size(self._net), config)
-        self._check_patch_size(must_match=self._patches.is_stored and config.loss == "euclidean")
-        if imports.is_import_path(model["name"]):
-            self._try_prediction()
-
         # A mapping that is given by examples may have a direction, and our degradations have none.
         flips = {"auto": training_set.makes_inputs, "all": True, "none": False}
         self._flips = choose(flips, config.augment.flips, "augment.flips")
         # Weights from `init` need not be symmetric, and then their gradients are not.
         may_tie = self._flips and config.augment.tie_weights and not config.init
         self._tied_blocks = nets.blocks_to_tie(self._net) if may_tie else None
+
+        self._patches = training_set.patch_format(preparation, self._patch_side(config))
+        self.sampler = training_set.sampler(preparation, self._patches, nets.block_size(self._net), config)
+        self._check_patch_size(must_match=self._patches.is_stored and config.loss == "euclidean")
+        if imports.is_import_path(model["name"]):
+            self._try_prediction()
+
         self._grid = []
         if self._val and config.data.eval_stride:
             side = self._patches.input_size[0]
