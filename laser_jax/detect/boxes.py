@@ -27,7 +27,7 @@ ALONG_SIDE = (np.arange(32, dtype=np.float32) + 0.5) / 32  # Samples, as shares 
 ALONG_ARM = np.arange(10, 40, 3, dtype=np.float32)  # Samples along the row that leaves a corner.
 LEAST_SATURATION = 60  # In levels, between the strongest and the weakest channel.
 FLAT_SHARE = 0.45  # Of its saturation. A codec mixes the scene's colour into a thin line by up to this much.
-MOSTLY = 0.6
+MOSTLY = 0.6  # The share of a side that must have its colour. A bright scene washes out the rest.
 
 
 def is_upright_side(image: AnyArray, ends: AnyArray) -> AnyArray:
