@@ -51,6 +51,12 @@ def pixels_at(image: AnyArray, x: AnyArray, y: AnyArray) -> AnyArray:
     return found.reshape(*inside.shape, channels) * inside[..., None]
 
 
+def nearest(image: AnyArray, x: AnyArray, y: AnyArray) -> AnyArray:
+    """The pixels nearest to these places, with zeros beyond the image."""
+    xp = namespace(x)
+    return pixels_at(image, xp.floor(x + 0.5), xp.floor(y + 0.5))
+
+
 def bilinear(image: AnyArray, places: AnyArray) -> AnyArray:
     """Sample an image of height × width × channels at x and y, fading to zero beyond it."""
     xp = namespace(places)

@@ -32,13 +32,8 @@ MOSTLY = 0.6  # The share of a side that must have its colour. A bright scene wa
 
 def is_upright_side(image: AnyArray, ends: AnyArray) -> AnyArray:
     """Whether a beam lies on a column of one colour, which goes on along a row, to one side only, from either end."""
-    xp = arrays.namespace(ends)
-
-    def sample(x: AnyArray, y: AnyArray) -> AnyArray:
-        return arrays.pixels_at(image, xp.floor(x + 0.5), xp.floor(y + 0.5))
-
     x = ends[:, 0].mean()
-    columns = sample(x + NEARBY[:, None], ends[0, 1] + ALONG_SIDE * (ends[1, 1] - ends[0, 1]))
+    columns = arrays.nearest(image, x + NEARBY[:, None], ends[0, 1] + ALONG_SIDE * (ends[1, 1] - ends[0, 1]))
     colours = columns.mean(axis=1)
     saturations = colours.max(axis=1) - colours.min(axis=1)
     column, colour = arrays.best_of(saturations, columns), arrays.best_of(saturations, colours)
@@ -48,7 +43,8 @@ def is_upright_side(image: AnyArray, ends: AnyArray) -> AnyArray:
         return is_alike.astype(np.float32).mean(axis=-1)
 
     rows = ends[:, 1, None, None] + NEARBY[:, None]
-    leftward, rightward = (share_in_colour(sample(x + way * ALONG_ARM, rows)).max(axis=1) for way in (-1, 1))
+    arms = (arrays.nearest(image, x + way * ALONG_ARM, rows) for way in (-1, 1))
+    leftward, rightward = (share_in_colour(arm).max(axis=1) for arm in arms)
     has_corner = abs(leftward - rightward).max() > MOSTLY
     return (saturations.max() > LEAST_SATURATION) & (share_in_colour(column) > MOSTLY) & has_corner
 

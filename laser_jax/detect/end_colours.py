@@ -17,8 +17,8 @@ def clash(image: AnyArray, ends: AnyArray) -> AnyArray:
     axes = refining.axes_towards(ends[:, ::-1] - ends)
     across, inward = axes[:, :, 0, None, None], axes[:, :, 1, None, None]
     places = ends[:, :, None, None] + ACROSS[:, None, None] * across + INWARD[:, None] * inward
-    nearest = arrays.namespace(places).floor(places + 0.5).reshape(-1, len(ACROSS), len(INWARD), 2)
-    profiles = arrays.pixels_at(image, nearest[..., 0], nearest[..., 1]).mean(axis=2)
+    places = places.reshape(-1, len(ACROSS), len(INWARD), 2)
+    profiles = arrays.nearest(image, places[..., 0], places[..., 1]).mean(axis=2)
 
     added = profiles[:, 1:-1].mean(axis=1) - (profiles[:, 0] + profiles[:, -1]) / 2
     tints = added - added.mean(axis=1, keepdims=True)

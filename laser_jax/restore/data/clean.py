@@ -93,9 +93,10 @@ class CleanImages(ImageSet[CleanImage]):
             return tuple(side - side % preparation.scale for side in sides)
 
         pixels = sum(int(np.prod(target_size(item, 1.0))) for item in self.items)
-        zooms = list(config.augment.zooms) if pixels < SMALL_SET_PIXELS else [1.0]
+        is_small = pixels < SMALL_SET_PIXELS
+        zooms = list(config.augment.zooms) if is_small else [1.0]
+        variant_count = config.augment.variants if is_small else 1
         copies = int(np.clip(SMALL_SET_PIXELS // (2 * pixels + 1), 1, MAX_NOISY_COPIES)) if preparation.noise else 1
-        variant_count = config.augment.variants if pixels < SMALL_SET_PIXELS else 1
         records = [
             (item, copy % variant_count, zoom)
             for item in self.items
