@@ -1,0 +1,35 @@
+"""A stripe run that release 0.2.0 tuned, its `.npz`, and what that release traced with them.
+
+Its lines are white in colour frames, which the bundled model takes for ropes.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+from tests import made
+
+STORED = Path(__file__).parent / "format_1"
+
+
+def points_by_frame(path):
+    rows = made.rows(path)
+    names = {row["source"] for row in rows}
+    return {name: np.array([(row["x"], row["y"]) for row in rows if row["source"] == name], float) for name in names}
+
+
+@pytest.mark.parametrize("model", ["run", "model.npz"])
+def test_a_stored_stripe_model_traces_the_same_lines_and_scores_no_worse(cli, model):
+    shutil.copytree(STORED, "stored")
+    cli("predict", f"--model=stored/{model}", "--input=stored/data/val", "--output=out", "--nooverlays")
+    found, expected = points_by_frame(Path("out/stripes.csv")), points_by_frame(STORED / "stripes.csv")
+    assert found.keys() == expected.keys()
+    for name, points in found.items():
+        assert np.median(KDTree(expected[name]).query(points)[0]) < 0.5  # Points lie 1 px apart along a line.
+    scores = json.loads(cli("eval", f"--model=stored/{model}", "--input=stored/data").out)
+    stored = json.loads((STORED / "run/scores.json").read_text())
+    assert scores["f_score"] >= round(stored["f_score"], 3) and scores["presence_accuracy"] == 1
