@@ -15,10 +15,10 @@ import steger
 from scipy.spatial import KDTree
 
 import laser_jax
-from laser_jax import polylines
 from laser_jax.detect.data import frames
 from laser_jax.detect.data.formats.label import LabelOptions
-from laser_jax.detect.targets import stripe
+from laser_jax.detect.targets.stripe import matching
+from laser_jax.lines import polylines
 
 SIGMAS = (1, 2, 3.5, 6)
 THRESHOLDS = (3, 5, 8, 13, 20, 32)
@@ -26,7 +26,7 @@ FLAT_REACH_PX = 4  # Points this near a stretch that is labelled `flat` belong t
 
 
 def matches(labelled: list[frames.Frame], found: list[np.ndarray]) -> list[list[float]]:
-    return [stripe.matches(frame.truth, points) for frame, points in zip(labelled, found, strict=True)]
+    return [matching.matches(frame.truth, points) for frame, points in zip(labelled, found, strict=True)]
 
 
 def f_score(counts: list[list[float]]) -> float:
@@ -72,7 +72,7 @@ def main() -> None:
     print("| Camera | laser_jax | Steger, tuned |\n|---|---|---|")
     for camera in sorted(path for path in arguments.lines.iterdir() if path.is_dir()):
         labelled = frames.read(str(camera), LabelOptions("stripe")).train
-        both = [stripe.samples(detector(frame.read())) for frame in labelled], tuned_steger(labelled)
+        both = [matching.samples(detector(frame.read())) for frame in labelled], tuned_steger(labelled)
         counts = [matches(labelled, found) for found in both]
         scores.append([f_score(each) for each in counts])
         false_frames += [sum(true == 0 and wrong > 0 for _, true, _, wrong in each) for each in counts]

@@ -16,7 +16,7 @@ from laser_jax.detect import scores
 from laser_jax.detect.data import frames
 from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.detection import Detection
-from laser_jax.detect.scanning import enlarged_points
+from laser_jax.detect.model.scanning import enlarged_points
 from laser_jax.training.sampling import spread
 
 ZOOMS = (0.5, 1, 2, 4)

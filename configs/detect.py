@@ -6,9 +6,12 @@ from laser_jax import defaults
 def get_config():
     config = defaults.detection()
     config.init = "auto"
-    config.model.name = "unet"
-    config.model.stride = 8
-    config.model.widths = (24, 32, 48)
+    config.search_megapixels = 2.2
+    config.tiled = False
+    config.model.name = "proposer"
+    config.model.widths = (24, 32, 48, 64)
+
+    config.data.window = 192
 
     config.num_steps = 2400
     config.batch_size = 16

@@ -7,9 +7,10 @@ def get_config():
     config = defaults.detection()
     config.target = "spot"
     config.init = "auto"
-    config.model.name = "unet"
-    config.model.stride = 4
-    config.model.widths = (24, 32, 48)
+    config.search_megapixels = 2.2
+    config.tiled = False
+    config.model.name = "proposer"
+    config.model.widths = (24, 32, 48, 64)
 
     config.data.window = 128
     config.data.rendered = 4.0  # Dots of the labelled colours, on the frames that have none.

@@ -8,10 +8,11 @@ def get_config():
     config.target = "stripe"
     config.init = "auto"
     config.search_megapixels = 2.2  # Full HD is searched as it is.
-    config.model.name = "residual_unet"
-    config.model.widths = (32, 48, 64, 96)
+    config.tiled = False
+    config.model.name = "proposer"
+    config.model.widths = (24, 32, 48, 64)
 
-    config.data.window = 128
+    config.data.window = 192
 
     config.num_steps = 800
     config.batch_size = 16

@@ -33,6 +33,7 @@ LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds", "data.
 FORMAT_1_VALUES: dict[str, object] = {
     "mark_grey": False,
     "tiled": False,
+    "second_stage": False,
     "augment.tie_weights": False,
     "data.hidden_ends": True,
     "data.match_ranges": False,
@@ -98,6 +99,7 @@ def detection() -> ConfigDict:
     config.threshold = 0.5
     config.calibration_frames = 300  # Training frames on which the evidence for a beam or a spot is weighed.
     config.search_megapixels = 0.0  # A larger frame is halved until it is no larger, and then searched. 0 never is.
+    config.second_stage = True  # A second net looks closely at what the first proposes, and has the verdict.
     config.tiled = True  # The net sees a frame in tiles of one size, so a new frame size costs no compilation.
     config.mark_grey = True  # The net is told which frames are wholly grey, where a white line may be a laser.
     config.data.crop = placeholder(tuple)  # x, y, width, height

@@ -28,9 +28,9 @@ from pathlib import Path
 from typing import Any
 
 from laser_jax import runtime
+from laser_jax.commands import parsing
+from laser_jax.commands.options import VERBS
 from laser_jax.messages import UserError, say
-
-VERBS = ("train", "eval", "compare", "predict", "teach", "watch", "check", "render", "export")
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -44,7 +44,8 @@ def run(arguments: Sequence[str]) -> int:
     try:
         if verb not in VERBS:
             raise UserError(f"{verb!r} is not a verb. Use one of: {', '.join(VERBS)}.")
-        importlib.import_module(f"laser_jax.commands.{verb}").run(rest)
+        parsed = parsing.parse(verb, rest)
+        importlib.import_module(f"laser_jax.commands.{verb}").run(*parsed)
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt as stop:

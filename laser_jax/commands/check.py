@@ -1,7 +1,4 @@
-"""Show what a data set holds and what is wrong with it, and draw a sheet of samples. It takes the flags of train.
-
-Example: laser-jax check --config=detect --config.data.path=my_frames
-"""
+"""The verb `check`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,15 +6,14 @@ from pathlib import Path
 from absl import flags
 
 from laser_jax import loading
-from laser_jax.commands import parsing
+from laser_jax.commands import configs
 from laser_jax.media import images, outputs
 from laser_jax.messages import UserError, say
 from laser_jax.report import sheets
 
 
-def run(arguments: Sequence[str]) -> None:
-    values = flags.FlagValues()
-    config, workdir = parsing.parse_config(arguments, __doc__, values)
+def run(values: flags.FlagValues, overrides: Sequence[str]) -> None:
+    config, workdir = configs.chosen(values, overrides)
     findings = loading.find_task(config.task).check(config)
     print("\n".join(findings.lines), flush=True)
     if findings.samples:

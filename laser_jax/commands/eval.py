@@ -1,9 +1,4 @@
-"""Score a model: a table on stderr, one JSON object on stdout, scores.csv and a report with pictures.
-
-With several sets, the JSON object holds each set's scores under its name.
-
-Example: laser-jax eval --model=runs/restore --input=Set5 --input=Set14
-"""
+"""The verb `eval`."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -23,18 +18,7 @@ TABLE = "scores.csv"
 LONGEST_FOLDER_NAME = 100
 
 
-def run(arguments: Sequence[str]) -> None:
-    values = flags.FlagValues()
-    parsing.define_model_flags(values)
-    about = "Labelled data. Repeat the flag for several sets. Unset: the run's validation set."
-    flags.DEFINE_multi_string("input", None, about, flag_values=values)
-    flags.DEFINE_string("split", "val", "The part of split data: val, train, test or all.", flag_values=values)
-    flags.DEFINE_string("encoding", None, "Of the label files. Unset: the model's data.encoding.", flag_values=values)
-    about = "The folder for scores.csv and report.html. Unset: under runs/."
-    flags.DEFINE_string("output", None, about, flag_values=values)
-    parsing.define_overwrite_flag(values)
-    parsing.parse(values, arguments, __doc__, required=["model"])
-
+def run(values: flags.FlagValues) -> None:
     model_name, sets = Path(values.model).resolve().name, _named_sets(values.input)
     folder_name = "-".join([model_name, *(Path(name).name for name in sets)])[:LONGEST_FOLDER_NAME]
     report = Path(values.output or Path("runs", "eval", folder_name), "report.html")

@@ -1,13 +1,5 @@
-"""Write a model as one file, in the format of the file's ending.
+"""The verb `export`."""
 
-.onnx, .tflite   all of prediction, for 8-bit frames of one size. They need the extras of the same names.
-.mat             the three layers of an SRCNN, for MATLAB or Octave.
-.npz             the weights alone, which --model takes.
-
-Example: laser-jax export --model=runs/detect --output=beam.onnx --size=1920x1080
-"""
-
-from collections.abc import Sequence
 from pathlib import Path
 
 from absl import flags
@@ -19,15 +11,7 @@ from laser_jax.messages import UserError, say
 from laser_jax.models import saved
 
 
-def run(arguments: Sequence[str]) -> None:
-    values = flags.FlagValues()
-    parsing.define_model_flags(values)
-    flags.DEFINE_string("output", None, "The file to write.", flag_values=values)
-    flags.DEFINE_string("size", None, "WIDTHxHEIGHT of the frames, for .onnx and .tflite.", flag_values=values)
-    flags.DEFINE_bool("grey", False, "Take one channel in place of RGB, for .onnx and .tflite.", flag_values=values)
-    parsing.define_overwrite_flag(values)
-    parsing.parse(values, arguments, __doc__, required=["model", "output"])
-
+def run(values: flags.FlagValues) -> None:
     path = Path(values.output)
     if values.ensemble:
         raise UserError("An export holds one pass of the model, and no ensemble. Leave --ensemble out.")

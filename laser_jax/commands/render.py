@@ -1,13 +1,7 @@
-"""Write a labelled synthetic set: images, with a labels.csv or, for stripes, LabelMe files.
-
-With --backgrounds, the targets are drawn on a site's own target-free frames, just as training draws them.
-
-Example: laser-jax render --output=rendered --backgrounds=empty_skip.mp4
-"""
+"""The verb `render`."""
 
 import itertools
 import os
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,7 +15,6 @@ from laser_jax.detect.data import frames, mixing
 from laser_jax.detect.data.formats import labelme, table
 from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.data.frames import Frame
-from laser_jax.detect.geometry import Points
 from laser_jax.detect.targets.base import Target
 from laser_jax.detect.truth import Shape, Truth
 from laser_jax.media import files, images
@@ -32,23 +25,7 @@ JPEG_QUALITIES = 60, 98  # Each frame gets one from this range, as cameras diffe
 LARGEST_PHOTO_PX = 1600  # Photographs are kept in memory, shrunk to this.
 
 
-def run(arguments: Sequence[str]) -> None:
-    values = flags.FlagValues()
-    flags.DEFINE_string("output", None, "A new or empty folder.", flag_values=values)
-    flags.DEFINE_string("backgrounds", None, "A folder or a video of frames without a target.", flag_values=values)
-    flags.DEFINE_string(
-        "like", None, "Labelled frames whose targets to imitate on the backgrounds.", flag_values=values
-    )
-    about = f"What to draw: {', '.join(targets.TARGETS)}, or a target of your own as module:Class."
-    flags.DEFINE_string("target", "beam", about, flag_values=values)
-    about = "A folder of any photographs without a laser, to use as scenery. Unset: all scenery is drawn."
-    flags.DEFINE_string("photos", None, about, flag_values=values)
-    flags.DEFINE_integer("count", 200, "How many frames.", lower_bound=1, flag_values=values)
-    flags.DEFINE_string("size", "640x640", "WIDTHxHEIGHT, where there are no backgrounds.", flag_values=values)
-    flags.DEFINE_integer("seed", 0, "The same seed gives the same frames.", lower_bound=0, flag_values=values)
-    parsing.define_overwrite_flag(values)
-    parsing.parse(values, arguments, __doc__, required=["output"])
-
+def run(values: flags.FlagValues) -> None:
     output, size = Path(values.output), parsing.size(values.size, least=64, most=4096)
     if output.exists() and any(output.iterdir()) and not values.overwrite:
         raise UserError(f"{output} is not empty. Choose a new folder, or replace its files with --overwrite.")
@@ -62,7 +39,7 @@ def run(arguments: Sequence[str]) -> None:
 
     output.mkdir(parents=True, exist_ok=True)
 
-    def write(number: int) -> tuple[str, Points | None]:
+    def write(number: int) -> tuple[str, Truth]:
         if on_site:  # Lossless, so that nothing but the target differs from the site's frames.
             path, pixels, truth = output / f"{number}.png", on_site[number].read(), on_site[number].truth
             images.write(path, [pixels])
@@ -75,7 +52,7 @@ def run(arguments: Sequence[str]) -> None:
         if not target.label_columns:
             document = labelme.document(path.name, (pixels.shape[1], pixels.shape[0]), target, truth, confirmed=True)
             path.with_suffix(".json").write_text(document, encoding="utf-8")
-        return path.name, truth.points
+        return path.name, truth
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         rows = list(progress(pool.map(write, range(values.count)), "Rendering", values.count))

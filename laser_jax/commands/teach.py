@@ -1,39 +1,20 @@
-"""Record where the beams lie when all is well, for `watch --site`.
+"""The verb `teach`."""
 
-It reads the first five seconds of a video or a camera, or a still. It writes the site file, the view that `watch`
-compares with, and a picture with the beams numbered.
-
-Example: laser-jax teach --input=empty_skips.mp4 --output=site.yaml
-"""
-
-from collections.abc import Sequence
 from pathlib import Path
 
 from absl import flags
 
 from laser_jax import api
-from laser_jax.commands import parsing, watch
+from laser_jax.commands import parsing
+from laser_jax.commands.options import SOURCE_SETTINGS
 from laser_jax.detect.predictor import Detector
 from laser_jax.media import images, outputs
 from laser_jax.messages import UserError, say
 from laser_jax.monitor import drawing, settings, site, teaching
 from laser_jax.monitor.judges import SiteJudge
 
-SOURCE_SETTINGS = ("input", "camera_size", "camera_fps", "camera_certificate", "camera_insecure")
 
-
-def run(arguments: Sequence[str]) -> None:
-    values = flags.FlagValues()
-    watch.define_settings(values, SOURCE_SETTINGS)
-    flags.DEFINE_string("output", "site.yaml", "The site file to write.", flag_values=values)
-    flags.DEFINE_string(
-        "laser_off", None, "A video or a still of the same view, without the laser.", flag_values=values
-    )
-    parsing.define_model_flags(values, restores=False)
-    values.set_default("model", "stripe")
-    parsing.define_overwrite_flag(values)
-    parsing.parse(values, arguments, __doc__, required=["input", "output"])
-
+def run(values: flags.FlagValues) -> None:
     path = Path(values.output)
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise UserError(f"--output must end in .yaml, and is {path}.")

@@ -1,7 +1,4 @@
-"""Train a model. The same command carries on after a stop.
-
-Example: laser-jax --config=detect --config.data.path=my_frames
-"""
+"""The verb `train`."""
 
 import shlex
 import sys
@@ -10,16 +7,15 @@ from collections.abc import Sequence
 from absl import flags
 
 from laser_jax import api, loading
-from laser_jax.commands import parsing
+from laser_jax.commands import configs
 from laser_jax.messages import say
 from laser_jax.report import tables
 from laser_jax.training import best, devices, origins
 from laser_jax.training.runs import BEST_MODEL, RunFolder
 
 
-def run(arguments: Sequence[str]) -> None:
-    values = flags.FlagValues()
-    config, workdir = parsing.parse_config(arguments, __doc__, values)
+def run(values: flags.FlagValues, overrides: Sequence[str]) -> None:
+    config, workdir = configs.chosen(values, overrides)
     scores = api.train(config, workdir, trust_code=values.trust_code, overwrite=values.overwrite)
     if not devices.is_lead():
         return

@@ -1,23 +1,13 @@
-"""Watch a site's beams, or the one that a model finds. Each change of state, and each heartbeat, prints a JSON line.
-
-The states are ok, absent, alarm and no_signal. With a recording as input, it also writes a report.
-
-Examples: laser-jax watch --site=site.yaml --input=rtsp://admin@camera/stream --http=8080 --modbus=5020
-          laser-jax watch --model=beam --input=clip.mp4 --min_length=450 --hold_s=5
-
-Passwords come from LASER_JAX_CAMERA_PASSWORD, LASER_JAX_MQTT_PASSWORD and LASER_JAX_HTTP_PASSWORD.
-"""
+"""The verb `watch`."""
 
 import math
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from absl import flags
 
 from laser_jax import api
 from laser_jax.commands import parsing
-from laser_jax.detect import alarm
+from laser_jax.commands.options import LIMITS
 from laser_jax.detect.predictor import Detector
 from laser_jax.media import live
 from laser_jax.messages import UserError, say
@@ -26,23 +16,10 @@ from laser_jax.monitor.judges import Judge, ModelJudge, SiteJudge
 from laser_jax.monitor.settings import Settings
 from laser_jax.monitor.status import Beam
 
-LIMITS = {
-    "min_length": (0, "With --model: a shorter beam, in pixels, is an alarm."),
-    "max_length": (math.inf, "With --model: a longer beam, in pixels, is an alarm."),
-    "min_coverage": (alarm.MIN_COVERAGE, "With --model: a beam with less of its length lit is an alarm."),
-}
 MODEL_FLAGS = ("model", "crop", "threshold", *LIMITS)
 
 
-def run(arguments: Sequence[str]) -> None:
-    values = flags.FlagValues()
-    flags.DEFINE_string("site", None, "A file from `teach`. It can hold the flags from --input on.", flag_values=values)
-    parsing.define_model_flags(values, restores=False)
-    for name, (default, about) in LIMITS.items():
-        flags.DEFINE_float(name, default, about, lower_bound=0, flag_values=values)
-    parsing.define_overwrite_flag(values)
-    define_settings(values, settings.FIELDS)
-    parsing.parse(values, arguments, __doc__)
+def run(values: flags.FlagValues) -> None:
     given = {name: getattr(values, name) for name in settings.FIELDS if values[name].present}
 
     if not (values.site or values.model):
@@ -55,13 +32,6 @@ def run(arguments: Sequence[str]) -> None:
     if live.holds_password(chosen.input):
         say(f"Other users of this machine can see a command line. Put the password in {live.PASSWORD_VARIABLE}.")
     running.run(judge, chosen, chosen.camera(taught.size if taught else None), values.overwrite)
-
-
-def define_settings(values: flags.FlagValues, names: Iterable[str]) -> None:
-    definers: dict[object, Any] = {str: flags.DEFINE_string, float: flags.DEFINE_float, bool: flags.DEFINE_bool}
-    for name in names:
-        field = settings.FIELDS[name]
-        definers[field.type](name, field.default, field.metadata["about"], flag_values=values)
 
 
 def _read_site(values: flags.FlagValues) -> site.Site:

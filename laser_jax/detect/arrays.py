@@ -36,25 +36,21 @@ def best_of(scores: AnyArray, values: AnyArray) -> AnyArray:
     return (is_best.astype(np.float32) @ values.reshape(len(scores), -1)).reshape(values.shape[1:])
 
 
+def rows_at(table: AnyArray, index: AnyArray) -> AnyArray:
+    if isinstance(table, np.ndarray) and isinstance(index, np.ndarray):
+        return table.take(index, axis=0)
+    # JAX's own checks of the bounds would not survive export.
+    return jax.numpy.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def pixels_at(image: AnyArray, x: AnyArray, y: AnyArray) -> AnyArray:
     """The pixels of an image of height × width × channels at whole-numbered places, with zeros beyond the image."""
     height, width, channels = image.shape
     column, row = x.clip(0, width - 1), y.clip(0, height - 1)
     index = (row.astype(np.int32) * width + column.astype(np.int32)).ravel()
-    pixels = image.reshape(-1, channels)
-    found: AnyArray
-    if isinstance(pixels, np.ndarray) and isinstance(index, np.ndarray):
-        found = pixels.take(index, axis=0)
-    else:  # JAX's own checks of the bounds would not survive export.
-        found = jax.numpy.asarray(pixels).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    found = rows_at(image.reshape(-1, channels), index)
     inside = ((column == x) & (row == y)).astype(np.float32)
     return found.reshape(*inside.shape, channels) * inside[..., None]
-
-
-def nearest(image: AnyArray, x: AnyArray, y: AnyArray) -> AnyArray:
-    """The pixels nearest to these places, with zeros beyond the image."""
-    xp = namespace(x)
-    return pixels_at(image, xp.floor(x + 0.5), xp.floor(y + 0.5))
 
 
 def bilinear(image: AnyArray, places: AnyArray) -> AnyArray:
@@ -66,6 +62,20 @@ def bilinear(image: AnyArray, places: AnyArray) -> AnyArray:
     upper = pixels_at(image, left, top) * (1 - rightward) + pixels_at(image, left + 1, top) * rightward
     lower = pixels_at(image, left, top + 1) * (1 - rightward) + pixels_at(image, left + 1, top + 1) * rightward
     return upper * (1 - downward) + lower * downward
+
+
+def interpolated(image: AnyArray, places: AnyArray) -> AnyArray:
+    """The same for places that are known to lie within the image, which is quicker."""
+    height, width, channels = image.shape
+    xp = namespace(places)
+    x, y = places[..., 0].ravel(), places[..., 1].ravel()
+    left, top = xp.minimum(xp.floor(x), max(0, width - 2)), xp.minimum(xp.floor(y), max(0, height - 2))
+    rightward, downward = (x - left)[:, None], (y - top)[:, None]
+    first = top.astype(np.int32) * width + left.astype(np.int32)
+    pixels, right, below = image.reshape(-1, channels), min(1, width - 1), min(1, height - 1) * width
+    upper = rows_at(pixels, first) * (1 - rightward) + rows_at(pixels, first + right) * rightward
+    lower = rows_at(pixels, first + below) * (1 - rightward) + rows_at(pixels, first + below + right) * rightward
+    return (upper * (1 - downward) + lower * downward).reshape(*places.shape[:-1], channels)
 
 
 def neighbourhood_max(values: AnyArray) -> AnyArray:

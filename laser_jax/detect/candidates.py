@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from laser_jax.detect import arrays
 from laser_jax.detect.arrays import AnyArray
-from laser_jax.detect.scanning import NOTHING_LOGIT, Maps
+from laser_jax.detect.model.scanning import NOTHING_LOGIT, Maps
 
 NEIGHBOURS = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], np.float32)
 # A peak's strength is STRONGEST · tanh(log-odds / SQUASHING_LOG_ODDS), so that no peak outweighs all other evidence.

@@ -20,6 +20,7 @@ class DetectorCard:
     crop: Crop | None
     frame_sizes: tuple[tuple[int, int], ...] = ()  # The widths and heights of the frames that the crop was made for.
     mark_grey: bool = False
+    second_stage: bool = False
     tiled: bool = False
     search_megapixels: float = 0.0
     target_settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)

@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 from jaxtyping import Float
 
-from laser_jax import polylines
 from laser_jax.detect.geometry import Points
+from laser_jax.lines import polylines
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +24,15 @@ class Stripe:
 
 
 @dataclasses.dataclass(frozen=True)
+class Dot:
+    """One laser dot."""
+
+    x: float
+    y: float
+    confidence: float
+
+
+@dataclasses.dataclass(frozen=True)
 class Detection:
     """Whatever does not apply to the kind of target, or to a frame without one, is None or empty."""
 
@@ -34,11 +43,15 @@ class Detection:
     angle_deg: float | None = None  # A beam's, from vertical. Positive where the bottom end lies to the right.
     coverage: float | None = None  # The share of the way between a beam's ends that one smooth line lights.
     stripes: list[Stripe] = dataclasses.field(default_factory=list)  # Longest first.
+    spots: list[Dot] = dataclasses.field(default_factory=list)  # Surest first. That one is also in `points`.
 
     def shifted(self, x: float, y: float) -> "Detection":
+        if not (x or y):
+            return self
         shift = np.array([x, y])
         return dataclasses.replace(
             self,
             points=None if self.points is None else self.points + shift,
             stripes=[dataclasses.replace(stripe, points=stripe.points + shift) for stripe in self.stripes],
+            spots=[Dot(float(spot.x + x), float(spot.y + y), spot.confidence) for spot in self.spots],
         )

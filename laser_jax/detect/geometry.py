@@ -7,8 +7,8 @@ import numpy as np
 
 from laser_jax.detect import arrays
 from laser_jax.detect.arrays import AnyArray
+from laser_jax.lines.polylines import Points
 from laser_jax.messages import UserError
-from laser_jax.polylines import Points
 
 
 class Crop(NamedTuple):

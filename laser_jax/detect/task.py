@@ -2,26 +2,28 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import jax
-import numpy as np
 from ml_collections import ConfigDict
 
-from laser_jax import defaults
-from laser_jax.detect import exporting, nets, original, outputs, pictures, pytorch, scanning, scores
+from laser_jax.detect import exporting, scores
 from laser_jax.detect.card import DetectorCard
-from laser_jax.detect.data import augment, check, copies, frames, windows
+from laser_jax.detect.data import check, copies, frames
 from laser_jax.detect.data.configured import background_frames, read_data, target_of, training_frames
 from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.functions import FunctionDetector
 from laser_jax.detect.geometry import Crop
-from laser_jax.detect.heatmaps import HeatMapNet
-from laser_jax.detect.original import RegressionDetector
-from laser_jax.detect.predictor import Detector, build_net
+from laser_jax.detect.method import Method
+from laser_jax.detect.model.method import HeatMaps
+from laser_jax.detect.model.predictor import HeatMapDetector
+from laser_jax.detect.original import pytorch
+from laser_jax.detect.original.method import Regression
+from laser_jax.detect.output import pictures, writer
+from laser_jax.detect.predictor import Detector, Picture
 from laser_jax.media.images import Rgb
 from laser_jax.media.inputs import Source
 from laser_jax.media.outputs import Folder
@@ -31,21 +33,11 @@ from laser_jax.models.exportable import Exportable
 from laser_jax.models.modules import Variables
 from laser_jax.report.sheets import Findings
 from laser_jax.tasks import Task
-from laser_jax.training import devices
 from laser_jax.training.evaluating import Scoring
 from laser_jax.training.membership import EarlierSplit, Membership
-from laser_jax.training.sampling import spread
-from laser_jax.training.task import Batch, Evaluation, LossTerms, Sampler
+from laser_jax.training.task import Batch, Evaluation, LossTerms
 
-# The original detector reads whole frames just as they are, so it has no use for these.
-HEAT_MAP_KEYS = (
-    "augment.flips",
-    "augment.light",
-    "augment.zoom",
-    "calibration_frames",
-    "data.window",
-    "search_megapixels",
-)
+METHODS: dict[str, type[Method]] = {"heatmaps": HeatMaps, "regression": Regression}
 
 
 class DetectionTask(Task):
@@ -55,7 +47,6 @@ class DetectionTask(Task):
     )
 
     def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
-        self._config, self._target = config, target_of(config)
         crop = Crop.parse(config.data.crop)
         card = DetectorCard(
             target=config.target,
@@ -65,23 +56,25 @@ class DetectionTask(Task):
             encoding=config.data.encoding,
             crop=crop,
             mark_grey=config.mark_grey,
+            second_stage=config.second_stage,
             tiled=config.tiled,
             search_megapixels=config.search_megapixels,
             target_settings=config.target_settings.to_dict(),
         )
-        self._net = build_net(card, devices.compute_dtype(config.dtype))
-        self._check_settings()
+        self._method = _method(config.method)(config, card)
 
         data = read_data(config, earlier).usable()
         backgrounds = background_frames(config)
         if crop:
             sizes = {(frame.width, frame.height) for frame in data.train + data.val + backgrounds}
             card = dataclasses.replace(card, frame_sizes=tuple(sorted(sizes)))
-        self.card, self._card = card.as_card(config.task), card
+        self.card = card.as_card(config.task)
         self._val = data.val
         self._real, self._rendered = training_frames(config, data.train, backgrounds)
         train = self._real + self._rendered
-        self._check_frames(train, [frame.cropped(crop) for frame in data.val])
+        if not any(frame.truth.present for frame in train):
+            raise UserError(f"No training frame has a {target_of(config).name}{' in data.crop' if crop else ''}.")
+        self.sampler = self._method.prepare(train, [frame.cropped(crop) for frame in data.val])
         find_copies = copies.near_copies if config.data.path else None  # The built-in frames are all different.
         self.membership = Membership.for_training(data.train, data.val, find_copies, earlier)
         self.data_identity = {
@@ -90,48 +83,20 @@ class DetectionTask(Task):
             for part, value in frames.identity(members).items()
         }
 
-        self._flips = config.augment.flips
-        if self._flips == "auto":
-            self._flips = self._target.safe_flips([frame.truth for frame in train])
-        self.sampler = self._sampler(train)
         rendered = f" and {len(self._rendered)} rendered" if self._rendered else ""
         say(f"Frames: {len(self._real)}{rendered} to train on, {len(data.val)} to validate on.")
 
     def init(self, key: jax.Array) -> Variables:
-        return self._net.initial_variables(key)
+        return self._method.init(key)
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
-        augment_key, dropout_key, loss_key = jax.random.split(key, 3)
-        if isinstance(self._net, RegressionDetector):
-            loss, changed = modules.apply_in_training(self._net, variables, dropout_key, batch, loss_key)
-            return {"squared_error": loss}, changed
-        settings = self._config.augment
-        batch = augment.augment(batch, augment_key, self._flips, settings.light, settings.zoom)
-        maps, changed = modules.apply_in_training(self._net, variables, dropout_key, batch["pixels"])
-
-        def close_up(windows: jax.Array) -> Any:
-            return self._net.apply(variables, windows, method=HeatMapNet.close_up)
-
-        return self._target.loss(maps, batch, loss_key, close_up), changed
+        return self._method.loss(variables, batch, key)
 
     def finish(self, variables: Variables) -> Variables:
-        """Calibrate on training frames, real ones first."""
-        if "calibration" not in variables:
-            return variables
-        count = self._config.calibration_frames
-        sample = spread(self._real, count // 2 if self._rendered else count)
-        sample += spread(self._rendered, count - len(sample))
-        detector = Detector(saved.Saved(self.card.with_settings(crop=None, frame_sizes=()), variables))
-
-        def examine(frame: Frame) -> np.ndarray:
-            return self._target.calibration_table(detector.scan(frame.read()), frame.truth)
-
-        tables = devices.map_across_hosts(examine, sample, "Calibrating")
-        weights = self._target.calibrate(tables, [frame.truth for frame in sample])
-        return variables | {"calibration": {"weights": weights}}
+        return self._method.finish(variables, self._real, self._rendered)
 
     def evaluate(self, variables: Variables) -> Evaluation:
-        return evaluate(Detector(saved.Saved(self.card, variables)), self._val).noting(self.membership.caveats())
+        return evaluate(self.load(saved.Saved(self.card, variables)), self._val).noting(self.membership.caveats())
 
     @classmethod
     def bundled_model(cls, config: ConfigDict) -> str:
@@ -139,9 +104,8 @@ class DetectionTask(Task):
 
     @classmethod
     def model_fields(cls, config: ConfigDict) -> set[str]:
-        if config.method == "regression":
-            return modules.fields(modules.find(original.MODELS, config.model.name)) | {"size"}
-        return modules.fields(modules.find(nets.MODELS, config.model.name))
+        method = _method(config.method)
+        return modules.fields(modules.find(method.models, config.model.name)) | method.extra_model_keys
 
     @classmethod
     def load(
@@ -149,7 +113,7 @@ class DetectionTask(Task):
         saved: saved.Saved,
         crop: Sequence[int | str] | None = None,
         threshold: float | None = None,
-        laser_off: str | os.PathLike[str] | np.ndarray | None = None,
+        laser_off: Picture | None = None,
         ensemble: bool = False,
     ) -> Detector:
         if ensemble:
@@ -157,7 +121,8 @@ class DetectionTask(Task):
                 "An ensemble is for restorers. A detector may tell its target from other lines by their direction, "
                 "which flips and turns would change."
             )
-        return Detector(saved, crop, threshold, laser_off)
+        detector = _method(DetectorCard.of(saved.card).method).detector(saved, crop, threshold)
+        return detector if laser_off is None else detector.against(laser_off)
 
     @classmethod
     def scoring(cls, model: Detector, encoding: str) -> Scoring[Frame]:
@@ -181,67 +146,22 @@ class DetectionTask(Task):
         overlays: bool = True,
         maps: bool = False,
         to_label: int = 0,
+        laser_off: Path | None = None,
     ) -> list[str]:
+        """`laser_off` is a folder with a picture without the laser for each source."""
         if to_label and not any(source.is_video for source in sources):
             raise UserError("--to_label needs a detector and a video.")
-        if maps and not (overlays and isinstance(model.net, HeatMapNet)):
+        if maps and not (overlays and isinstance(model, HeatMapDetector)):
             raise UserError("--maps draws a heat-map detector's maps beside its overlays, and needs both.")
-        writer = outputs.Writer(model, folder, overlays, to_label, maps)
-        faults = writer.write_all(sources)
-        if not writer.found_any:
-            outputs.suggest_another_model(model, writer.sample)
-        return faults
+        return writer.Writer(model, folder, overlays, to_label, maps).write_all(sources, laser_off)
 
     @classmethod
     def exportable(cls, model: Detector, shape: tuple[int, int, int]) -> Exportable:
         return exporting.exportable(model, shape)
 
-    def _check_settings(self) -> None:
-        config = self._config
-        choose(dict.fromkeys(augment.FLIPS), config.augment.flips, "augment.flips")
-        if config.data.window % scanning.BLOCK:
-            raise UserError(f"data.window is {config.data.window}. Make it a multiple of {scanning.BLOCK}.")
-        if isinstance(self._net, RegressionDetector):
-            for key in HEAT_MAP_KEYS:
-                if config[key] != defaults.detection()[key]:
-                    raise UserError(
-                        f"{key} does nothing for the original detector, which reads whole frames. Unset it."
-                    )
 
-    def _check_frames(self, train: list[Frame], val: list[Frame]) -> None:
-        name = self._target.name
-        if not any(frame.truth.present for frame in train):
-            place = " in data.crop" if self._card.crop else ""
-            raise UserError(f"No training frame has a {name}{place}.")
-        if all(frame.truth.present for frame in train) and self._target.initial_calibration() is not None:
-            say(f"Every training frame has a {name}, so presence is not calibrated.")
-        if isinstance(self._net, RegressionDetector):
-            for frame in train + val:
-                try:
-                    self._net.check_size(frame.width, frame.height)
-                except UserError as error:
-                    raise UserError(f"{frame.name}: {error}") from None
-
-    def _sampler(self, train: list[Frame]) -> Sampler:
-        config = self._config
-        settings = config.batch_size, config.seed, config.data.pool_mb
-        if isinstance(self._net, RegressionDetector):
-            return windows.whole_frames(train, self._target, *settings)
-        searched = [self._as_searched(frame) for frame in train]
-        return windows.around_targets(searched, self._target, config.data.window, *settings)
-
-    def _as_searched(self, frame: Frame) -> Frame:
-        """The frame as the backbone will see it in prediction."""
-        factor = self._target.search_factor((frame.width, frame.height), self._card.search_megapixels)
-
-        def read() -> Rgb:
-            pixels = scanning.with_grey_marked(frame.read()) if self._card.mark_grey else frame.read()
-            return scanning.reduced(pixels, factor)
-
-        truth = frame.truth if factor == 1 else frame.truth.scaled(1 / factor)
-        return dataclasses.replace(
-            frame, width=frame.width // factor, height=frame.height // factor, truth=truth, read=read
-        )
+def _method(name: str) -> type[Method]:
+    return choose(METHODS, name, "method")
 
 
 def _scoring(detector: Detector | FunctionDetector, options: LabelOptions) -> Scoring[Frame]:

@@ -2,16 +2,44 @@
 
 import contextlib
 import csv
+import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TextIO
+
+import numpy as np
 
 from laser_jax.media import files, images, video
 from laser_jax.messages import UserError, say
 
 # A hidden file in each output folder. It maps a file's name to its digest, or to null while a command is writing it.
 RECORD = ".laser_jax_outputs.json"
+
+
+class Table:
+    """Call it with a row's values."""
+
+    def __init__(self, file: TextIO, header: Sequence[str]) -> None:
+        self._file, self._writer = file, csv.writer(file)
+        self._writer.writerow(header)
+        self.row_count = 0
+
+    def __call__(self, row: Iterable[Any]) -> None:
+        self._writer.writerow(row)
+        self.row_count += 1
+
+    def add_numbers(self, first_cells: Sequence[Any], numbers: np.ndarray) -> None:
+        """A row for each row of the array, all of which start with the same cells."""
+        import pyarrow.csv  # It takes a moment to load, and most tables are short.
+
+        start, body = io.StringIO(), io.BytesIO()
+        csv.writer(start).writerow([*first_cells, ""])
+        prefix = start.getvalue().removesuffix("\r\n")
+        columns = pyarrow.table({str(number): column for number, column in enumerate(numbers.T.copy())})
+        pyarrow.csv.write_csv(columns, body, pyarrow.csv.WriteOptions(include_header=False))
+        self._file.write(prefix + body.getvalue().decode()[:-1].replace("\n", "\r\n" + prefix) + "\r\n")
+        self.row_count += len(numbers)
 
 
 class Folder:
@@ -59,26 +87,19 @@ class Folder:
             self._write_record(self._read_record() | dict.fromkeys(new))
 
     @contextlib.contextmanager
-    def table(self, name: str, header: Sequence[str]) -> Iterator[Callable[[Iterable[Any]], None]]:
-        """Give `add_row`, which writes a CSV file. Until the block ends well, the rows are in `STEM.partial.csv`."""
+    def table(self, name: str, header: Sequence[str]) -> Iterator[Table]:
+        """A CSV file to add rows to. Until the block ends well, the rows are in `STEM.partial.csv`."""
         path = self.path / name
         partial = path.with_suffix(".partial.csv")
         self.claim([path, partial])
-        row_count = 0
+        table = None
         try:
             with partial.open("w", buffering=1, encoding="utf-8", errors="replace", newline="") as file:
-                writer = csv.writer(file)
-                writer.writerow(header)
-
-                def add_row(row: Iterable[Any]) -> None:
-                    nonlocal row_count
-                    writer.writerow(row)
-                    row_count += 1
-
-                yield add_row
+                table = Table(file, header)
+                yield table
         except BaseException:
-            if row_count:
-                say(f"The {row_count} finished rows are in {partial}")
+            if table and table.row_count:
+                say(f"The {table.row_count} finished rows are in {partial}")
             else:
                 partial.unlink(missing_ok=True)
             raise

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import av
 import numpy as np
 
 from laser_jax import runtime
-from laser_jax.media import files, images, levels
+from laser_jax.media import files, images, levels, overlap
 from laser_jax.media.images import Rgb
 from laser_jax.media.levels import Levels
 from laser_jax.messages import UserError, progress, say
@@ -100,12 +99,7 @@ def read(path: Path) -> Iterator[VideoFrame]:
 
 def read_ahead(path: Path) -> Iterator[tuple[VideoFrame, Rgb]]:
     """Frames with their pixels, each decoded while the caller works on the one before."""
-    frames = ((frame, frame.pixels()) for frame in read(path))
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, frames, None)
-        while item := coming.result():
-            coming = pool.submit(next, frames, None)
-            yield item
+    return overlap.ahead((frame, frame.pixels()) for frame in read(path))
 
 
 def video_stream(container: av.container.InputContainer, name: str) -> av.VideoStream:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
 from laser_jax.monitor.site import Site
 from laser_jax.monitor.status import Beam, BeamStatus
-from laser_jax.polylines import Polyline
 
 Ink = tuple[int, int, int]
 

@@ -12,10 +12,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import ndimage
 
-from laser_jax import polylines
+from laser_jax.lines import polylines, smoothing, strips
+from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
-from laser_jax.monitor import paths
-from laser_jax.polylines import Polyline
 
 PerStation = Float[np.ndarray, " stations"]
 Lit = Bool[np.ndarray, " stations"]
@@ -51,15 +50,15 @@ class Profile:
 class Gauge:
     def __init__(self, path: Polyline, colour: Colour, width_px: float, tolerance_px: float, taught: Rgb) -> None:
         self.stations = polylines.resampled(path)[::STATION_SPACING_PX]
-        self.length_px = paths.length(path)
+        self.length_px = polylines.length(path)
         self._tolerance = round(tolerance_px)
         self._half_band, self._flank = _band_and_flank(width_px)
-        self._places = _places_across(self.stations, self._tolerance + self._flank)
+        self._normals = _normals(self.stations)
         light = _unit(np.array(colour, np.float32))
         self._hue = _unit(light - (light @ WHITE) * WHITE)
         self._light = _unit(light + WHITE)  # The laser's own channel may be clipped, and the others still rise.
 
-        profile = self._profile(taught, self._places)
+        profile = self._profile(taught, self.stations, self._normals)
         usual_ridge = float(np.percentile(profile.ridge, 60))
         self.judged: Lit = profile.ridge >= max(LEAST_RIDGE, TAUGHT_SHARE * usual_ridge)
         usual_tint = float(np.median(profile.tint[self.judged])) if self.judged.any() else 0.0
@@ -73,7 +72,7 @@ class Gauge:
 
     def lit(self, pixels: Rgb, offset: Float[np.ndarray, "2"], use_colour: bool = True) -> Lit:
         """Which stations the laser lights, with the path moved by the camera's `offset`."""
-        profile = self._profile(pixels, self._places + offset)
+        profile = self._profile(pixels, self.stations + offset, self._normals)
         brightness = profile.ridge / self._ridge
         lit = self.judged & (brightness >= LIT_SHARE) & (profile.ridge >= LEAST_RIDGE / 2)
         if use_colour:
@@ -86,7 +85,7 @@ class Gauge:
 
     def probe(self, pixels: Rgb, stations: Polyline) -> tuple[Lit, Polyline]:
         """Which of some other stations have a ridge like this beam's usual one, and where those ridges are."""
-        profile = self._profile(pixels, _places_across(stations, self._tolerance + self._flank))
+        profile = self._profile(pixels, stations, _normals(stations))
         lit = profile.ridge >= max(LEAST_RIDGE, TAUGHT_SHARE * self._ridge.max())
         if self.is_coloured:
             lit &= (profile.tint >= max(LEAST_TINT, TAUGHT_SHARE * self._tint.max())) & _is_own_hue(profile)
@@ -111,8 +110,9 @@ class Gauge:
         allowed = tint * math.tan(math.radians(MOST_BEAM_HUE_TURN_DEG)) + doubt
         return bool(abs(profile.other_tint[coloured].mean() - expected) <= allowed)
 
-    def _profile(self, pixels: Rgb, places: Float[np.ndarray, "stations across 2"]) -> Profile:
-        strip = _sample(pixels, places)
+    def _profile(self, pixels: Rgb, centres: Polyline, normals: Polyline) -> Profile:
+        radius_px = self._tolerance + self._flank
+        strip = _strip(pixels, centres, normals, radius_px)
         brightness = ndimage.uniform_filter1d(strip @ self._light, RIDGE_STATIONS, axis=0)
         brightness = ndimage.gaussian_filter1d(brightness, self._half_band / 6, axis=1)
         # A top-hat keeps what is narrower than the laser's line, and so ignores edges and glare.
@@ -133,14 +133,15 @@ class Gauge:
             ndimage.uniform_filter1d(tint, TINT_STATIONS),
             ndimage.uniform_filter1d(other_tint, TINT_STATIONS),
             flanks @ np.cross(WHITE, self._hue),
-            places[stations, crest],
+            centres + (crest - radius_px)[:, None] * normals,
         )
 
 
 def laser_colour(pixels: Rgb, path: Polyline, width_px: float) -> Colour:
     """The light that a line adds to its surroundings, scaled so that its strongest channel is 255."""
     half_band, flank = _band_and_flank(width_px)
-    strip = _sample(pixels, _places_across(polylines.resampled(path)[::STATION_SPACING_PX], flank))
+    stations = polylines.resampled(path)[::STATION_SPACING_PX]
+    strip = _strip(pixels, stations, _normals(stations), flank)
     added = strip[:, flank - half_band : flank + half_band + 1].mean(axis=1) - strip[:, [0, -1]].mean(axis=1)
     # Brightness and colour are taken apart, as an edge beside the line can make either flank the brighter.
     chroma = np.median(added - added.mean(axis=1, keepdims=True), axis=0)
@@ -159,18 +160,14 @@ def _is_own_hue(profile: Profile) -> Lit:
     return np.abs(profile.other_tint) <= profile.tint * math.tan(math.radians(MOST_HUE_TURN_DEG)) + 2 * LEAST_TINT
 
 
-def _places_across(stations: Polyline, radius_px: int) -> Float[np.ndarray, "stations across 2"]:
-    normals = polylines.normals(paths.smooth(stations, 1.5))
-    return stations[:, None] + np.arange(-radius_px, radius_px + 1)[:, None] * normals[:, None]
+def _normals(stations: Polyline) -> Polyline:
+    return polylines.normals(smoothing.blurred(stations, 1.5))
 
 
-def _sample(pixels: Rgb, places: Float[np.ndarray, "stations across 2"]) -> Strip:
-    """The nearest pixels. Beyond the frame it is black, so a path that drifts out of view is unlit."""
-    height, width = pixels.shape[:2]
-    x, y = np.moveaxis(np.rint(places).astype(np.intp), 2, 0)
-    strip = pixels[y.clip(0, height - 1), x.clip(0, width - 1)].astype(np.float32)
-    middle = places.shape[1] // 2
-    strip[(x[:, middle] < -1) | (x[:, middle] > width) | (y[:, middle] < -1) | (y[:, middle] > height)] = 0
+def _strip(pixels: Rgb, centres: Polyline, normals: Polyline, radius_px: int) -> Strip:
+    """A station beyond the frame is black, so a path that drifts out of view is unlit."""
+    strip = strips.cut(pixels, centres, normals, np.arange(-radius_px, radius_px + 1)).astype(np.float32)
+    strip[((centres < -1) | (centres > pixels.shape[1::-1])).any(axis=1)] = 0
     return strip
 
 

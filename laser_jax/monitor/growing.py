@@ -7,11 +7,11 @@ import dataclasses
 
 import numpy as np
 
-from laser_jax import polylines
+from laser_jax.lines import polylines
+from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
-from laser_jax.monitor import gauge, paths
+from laser_jax.monitor import gauge
 from laser_jax.monitor.gauge import Gauge
-from laser_jax.polylines import Polyline
 
 PROBE_PX, PROBE_TOLERANCE_PX = 32, 2  # Each step looks this far ahead and aside, so it keeps to a smooth line.
 HEADING_PX = 40
@@ -30,14 +30,14 @@ def grown(line: Line, view: Rgb) -> Line:
     own = Gauge(line.points, colour, line.width_px, PROBE_TOLERANCE_PX, view)
     points = line.points
     for _ in range(2):  # Each pass grows the last end, and then turns the line round.
-        while paths.length(points) < sum(view.shape[:2]) and (step := _next_point(points, own, view)) is not None:
+        while polylines.length(points) < sum(view.shape[:2]) and (step := _next_point(points, own, view)) is not None:
             points = polylines.resampled(np.vstack([points, step]))
         points = points[::-1]
     return Line(points, line.width_px)
 
 
 def _next_point(points: Polyline, own: Gauge, view: Rgb) -> np.ndarray | None:
-    heading = paths.direction(points[-HEADING_PX:])
+    heading = polylines.direction(points[-HEADING_PX:])
     ahead = points[-1] + np.arange(1, PROBE_PX, gauge.STATION_SPACING_PX)[:, None] * heading
     lit, crests = own.probe(view, ahead)
     lit &= ((crests >= 0) & (crests <= np.subtract(view.shape[1::-1], 1))).all(axis=1)

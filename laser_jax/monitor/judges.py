@@ -7,15 +7,15 @@ from typing import Protocol
 import numpy as np
 from PIL import Image, ImageDraw
 
-from laser_jax import polylines
 from laser_jax.detect.predictor import Detection, Detector
+from laser_jax.lines import polylines
+from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError
 from laser_jax.monitor import view
 from laser_jax.monitor.gauge import Gauge, Lit
 from laser_jax.monitor.site import Site
 from laser_jax.monitor.status import Beam, Reading
-from laser_jax.polylines import Polyline
 
 PICTURE_FAULTS = ("covered", "moved", "night")
 ABSENT_COVERAGE = 0.15  # Things that cross a path light a little of it.

@@ -4,10 +4,12 @@ import dataclasses
 import ipaddress
 import math
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from laser_jax.media import live
 from laser_jax.messages import UserError
+
+if TYPE_CHECKING:
+    from laser_jax.media import live
 
 LOOPBACK = "127.0.0.1"
 
@@ -49,7 +51,9 @@ class Settings:
         if math.isinf(self.hold_s):
             raise UserError("hold_s must be finite.")
 
-    def camera(self, usual_size: tuple[int, int] | None = None) -> live.Camera:
+    def camera(self, usual_size: tuple[int, int] | None = None) -> "live.Camera":
+        from laser_jax.media import live  # FFmpeg is slow to load, and `--help` lists these settings.
+
         size = usual_size
         if self.camera_size:
             match = re.fullmatch(r"([1-9][0-9]*)[x×]([1-9][0-9]*)", self.camera_size.lower())

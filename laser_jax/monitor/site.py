@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 import yaml
 
+from laser_jax.lines import polylines
+from laser_jax.lines.polylines import Polyline
 from laser_jax.media import files, images, live
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError
-from laser_jax.monitor import paths, settings
+from laser_jax.monitor import settings
 from laser_jax.monitor.gauge import Colour
-from laser_jax.polylines import Polyline
 
 FORMAT = 1
 MAX_BYTES = 200_000
@@ -133,7 +134,7 @@ def _beam(entry: "_Mapping", width: float, height: float) -> TaughtBeam:
     if not 0 < len(name) <= MAX_NAME or any(unicodedata.category(letter) in UNSENDABLE for letter in name):
         raise entry.fault("name", f"must be 1 to {MAX_NAME} characters on one line")
     path = np.array([entry.numbers("path", node, 2) for node in entry.entries("path")]).reshape(-1, 2)
-    if len(path) < 2 or (path < -1).any() or (path > (width, height)).any() or paths.length(path) < LEAST_PATH_PX:
+    if len(path) < 2 or (path < -1).any() or (path > (width, height)).any() or polylines.length(path) < LEAST_PATH_PX:
         raise entry.fault("path", f"must be [x, y] points in the frame, at least {LEAST_PATH_PX} px from end to end")
     red, green, blue = (round(level) for level in entry.numbers("colour", entry.node("colour"), 3))
     if min(red, green, blue) < 0 or not 0 < max(red, green, blue) <= 255:

@@ -5,8 +5,8 @@ import datetime
 from typing import Any, Literal
 
 from laser_jax.detect.alarm import State
+from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
-from laser_jax.polylines import Polyline
 
 # Each reason's Modbus code, and its words for an operator. Codes are never changed or reused.
 REASONS: dict[str | None, tuple[int, str]] = {

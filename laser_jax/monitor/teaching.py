@@ -8,23 +8,24 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import spatial
 
-from laser_jax import polylines
 from laser_jax.detect.predictor import Detector
+from laser_jax.lines import joining, polylines, smoothing
+from laser_jax.lines.polylines import Polyline
 from laser_jax.media import live
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError, say
-from laser_jax.monitor import gauge, growing, paths, view
+from laser_jax.monitor import gauge, growing, view
 from laser_jax.monitor.gauge import Gauge
 from laser_jax.monitor.growing import Line
 from laser_jax.monitor.judges import LEAST_JUDGED_SHARE
 from laser_jax.monitor.site import MAX_BEAMS, Site, TaughtBeam
-from laser_jax.polylines import Polyline
 
 TAUGHT_S, TAUGHT_FRAMES = 5.0, 15
 CAMERA_TIMEOUT_S = 20.0
 SHAKE_SHARE, DRIFT_SHARE = 0.01, 0.03  # Of the frame's diagonal.
 LEAST_SHAKE_PX, LEAST_DRIFT_PX = 6, 24
 LEAST_PIECE_PX, MOST_PIECES = 8, 60
+SEAM = joining.Seam(gap=20, overlap=3, sidestep=3, turn_deg=20, heading=30, gap_share=0.25, sidestep_per_gap=0.1)
 CROSSING_WIDTHS = 6  # Lines that share less than this many widths merely cross.
 LEAST_BEAM_PX, LEAST_BEAM_SHARE = 30, 0.2  # Of the longest. Shorter lines are where a laser spills onto the steelwork.
 END_TRIM_PX = 2  # A line's ends fade, and come and go with noise.
@@ -121,7 +122,7 @@ def _pieces(detector: Detector, pixels: Rgb) -> list[Line]:
 def _joined(pieces: Sequence[Line]) -> list[Line]:
     """Whole lines, longest first. Each has the width of its longest piece."""
     lines = []
-    for points in paths.join([piece.points for piece in pieces]):
+    for points in joining.joined([piece.points for piece in pieces], SEAM):
         longest = max(pieces, key=lambda piece: _is_on(piece.points, points, 1).sum())
         lines.append(Line(points, round(max(longest.width_px, 1.0), 1)))
     return sorted(lines, key=lambda line: _extent(line.points), reverse=True)
@@ -156,7 +157,9 @@ def _as_beam(line: Polyline, width_px: float, clip: Clip, laser_off: Rgb | None)
     """The beam along a line, or why there is none."""
     if np.dot(line[-1] - line[0], (1, 1)) < 0:
         line = line[::-1]
-    path = polylines.simplified(paths.smooth(line, SMOOTHING_PX)[END_TRIM_PX:-END_TRIM_PX], PATH_TOLERANCE_PX).round(1)
+    path = polylines.simplified(
+        smoothing.blurred(line, SMOOTHING_PX)[END_TRIM_PX:-END_TRIM_PX], PATH_TOLERANCE_PX
+    ).round(1)
     colour = gauge.laser_colour(clip.view, path, width_px)
     tolerance_px = max(LEAST_TOLERANCE_PX, round(width_px))
     meter = Gauge(path, colour, width_px, tolerance_px, clip.view)

@@ -83,6 +83,7 @@ class LaserSpots(_Targets):
 class LaserStripes(_Rendered):
     """Realistic frames with the vertices and width of each stripe, and polygons around doubtful light."""
 
+    VERSION = tfds.core.Version("2.0.0")  # It changes whenever the realistic renderer does.
     SIZE, COUNTS = (256, 256), {"train": 1500, "validation": 100}
 
     def _info(self) -> tfds.core.DatasetInfo:

@@ -10,8 +10,8 @@ import itertools
 
 import numpy as np
 
+from laser_jax.lines.polylines import Points
 from laser_jax.media.images import Rgb
-from laser_jax.polylines import Points
 from laser_jax.synthetic import camera, scenery
 from laser_jax.synthetic.light import Glow, Rng, Scene, add_dot, add_line, log_uniform, segment, sometimes
 from laser_jax.synthetic.scenery import Size

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image
 
-from laser_jax import polylines
+from laser_jax.lines import polylines, strips
+from laser_jax.lines.polylines import Points
 from laser_jax.media.images import Rgb
-from laser_jax.polylines import Points
 from laser_jax.synthetic import camera, lasers
 from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform
 from laser_jax.synthetic.realistic import drawing, paths
@@ -48,9 +48,7 @@ def measure(frame: Rgb, points: Points) -> Example:
         angles = np.linspace(0, np.pi, CUTS_THROUGH_A_DOT, endpoint=False)
         centres = points.repeat(CUTS_THROUGH_A_DOT, axis=0)
         across = np.column_stack([np.cos(angles), np.sin(angles)])
-    places = (centres[:, None] + offsets[:, None] * across[:, None]).round().astype(int)
-    x, y = np.moveaxis(places.clip(0, np.array(frame.shape[1::-1]) - 1), -1, 0)
-    cuts = frame[y, x] / 255
+    cuts = strips.cut(frame, centres, across, offsets) / 255
     excess = cuts - np.median(cuts, axis=1, keepdims=True)
     profile = np.median(excess, axis=0).clip(0)
     peak = max(float(profile.max()), FAINTEST_PEAK)

@@ -18,7 +18,7 @@ from ml_collections import ConfigDict
 
 from laser_jax import defaults
 from laser_jax.media import files
-from laser_jax.messages import UserError
+from laser_jax.messages import UserError, say
 from laser_jax.models.card import Card
 from laser_jax.models.saved import FORMAT_VERSION, checked_format
 from laser_jax.training import origins, storage
@@ -149,7 +149,11 @@ class RunFolder:
             changes.append(f"the source of {' or '.join(origins.model_code(config))} has changed")
         if recorded.recipe_source and origin.recipe_source and recorded.recipe_source != origin.recipe_source:
             changes.append(f"the source of {' or '.join(origins.recipe_code(config))} has changed")
-        changes = changes or [f"the data's {key} changed" for key in data if identity.get(key) != data[key]]
+        changed_data = [key for key in data if identity.get(key) != data[key]]
+        if changed_data and not changes and not any(now.get(key) for key in defaults.LOCATIONS):
+            say(f"The built-in set has changed since {self.name} began. The run carries on with today's.")
+            return
+        changes = changes or [f"the data's {key} changed" for key in changed_data]
         if changes:
             message = f"{self.name} holds a different run: {'; '.join(changes)}. Give the new run its own --workdir."
             if len(changes) == len(changed_keys) and (flags := self._flags_to_resume(changed_keys, config)):

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from PIL import Image
 
 import laser_jax
 from laser_jax import main
-from laser_jax.commands import parsing
+from laser_jax.commands import configs, parsing
 from laser_jax.detect.data import frames
 from laser_jax.detect.data.formats.label import LabelOptions
 from tests import made
@@ -22,6 +23,12 @@ from tests import made
 def test_help_shows_a_verbs_flags_and_an_example(cli, verb):
     said = cli(verb, "--help").out
     assert re.search("Examples?: laser-jax ", said) and re.search(r"\n  --(model|config|output): ", said)
+
+
+def test_help_loads_no_heavy_library():
+    script = "import sys; from laser_jax.main import *; [run([v, '--help']) for v in VERBS]; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "absl.flags" in loaded and not {"jax", "numpy", "av", "cv2"} & set(loaded)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +83,7 @@ def test_a_tilde_after_a_flag_is_the_home_folder(cli, monkeypatch, tmp_path):
 
 def test_a_runs_name_holds_the_overrides_that_make_it_another_run():
     flags = made.flags("configs/detect.py", seed=1, num_steps=9, data__path="a/shaft", data__crop="0,300,1000,1000")
-    config, workdir = parsing.parse_config(flags, "")
+    config, workdir = configs.chosen(*parsing.parse("train", flags))
     assert Path(workdir) == Path("runs/detect-crop=0,300,1000,1000-path=shaft-seed=1")
     assert config.data.crop == (0, 300, 1000, 1000)
 

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 
 import laser_jax
-from laser_jax.detect import guesses
+from laser_jax.detect.output import guesses
 from laser_jax.report.traces import Trace
 from tests import made
 

@@ -203,7 +203,8 @@ def test_mangled_labels_give_frames_or_a_message():
 
 def test_the_real_roboflow_export(reference):
     found = frames.read(str(reference / "spots/soil"), LabelOptions("spot"))
-    assert (len(found.train), len(found.val), len(found.left_out["two or more targets"])) == (97, 48, 1)
+    assert (len(found.train), len(found.val), found.left_out) == (98, 48, {})
+    assert [len(frame.truth.shapes) for frame in found.train].count(2) == 1
     np.testing.assert_allclose(
         found.val[[f.name[13:29] for f in found.val].index("10_png.rf.7c1e74")].points, [[349, 311]]
     )

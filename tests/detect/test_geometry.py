@@ -4,11 +4,12 @@ import jax
 import numpy as np
 import pytest
 
-from laser_jax.detect import calibration, geometry, scores, targets
+from laser_jax.detect import geometry, scores, targets
 from laser_jax.detect.data import augment, windows
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.detection import Detection
 from laser_jax.detect.geometry import Crop
+from laser_jax.detect.targets import calibration
 from laser_jax.detect.truth import Truth
 from laser_jax.training import feed
 from tests import made

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import laser_jax
-from laser_jax.detect import original
+from laser_jax.detect.original import net as original
 from laser_jax.training import optimizers
 from tests import made
 
@@ -35,7 +35,7 @@ def test_it_matches_pytorch_through_five_steps(reference):
     batch = {"pixels": stored["images"], "points": 200 * labels[:, :4].reshape(-1, 2, 2), "present": labels[:, 4]}
     optimizer = optimizers.build(laser_jax.get_config("detect_original").optimizer, 5)
     state = optimizer.init(params)
-    gradient = jax.jit(jax.value_and_grad(lambda params: detector.apply({"params": params}, batch, None, True)))
+    gradient = jax.jit(jax.value_and_grad(lambda params: detector.apply({"params": params}, batch, True)))
     for expected in stored["losses"]:
         loss, gradients = gradient(params)
         assert loss == pytest.approx(expected, abs=1e-5)

@@ -8,14 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 import laser_jax
-from laser_jax import polylines
-from laser_jax.detect import scanning, targets
+from laser_jax.detect import targets
 from laser_jax.detect.card import DetectorCard
 from laser_jax.detect.geometry import Crop
-from laser_jax.detect.stripes import linking
+from laser_jax.detect.model import scanning
+from laser_jax.detect.targets.stripe import linking
+from laser_jax.lines import polylines
 from tests import made
 
 SIZE = 300, 240
@@ -83,7 +85,9 @@ def test_points_are_linked_alike_in_every_direction(lines, chain_ends):
 def test_tiles_join_into_the_map_of_the_whole_frame():
     rng = np.random.default_rng(0)
     card = DetectorCard("spot", "heatmaps", 0.5, {}, "utf-8", None, tiled=True)
-    nets = scanning.Nets(maps=lambda tile: tile[::4, ::4].astype(np.float32), close_up=None, calibration=None)
+    nets = scanning.Nets(
+        maps=lambda tile: tile[::4, ::4].astype(np.float32), close_up=None, read=None, calibration=None
+    )
     for width, height in rng.integers(1, 500, (40, 2)):
         frame = rng.integers(0, 256, (height, width, 3), np.uint8)
         maps = scanning.Scan(frame, nets, card, scanning.Tiling(128, 64)).maps(1, logit_count=1)
@@ -132,12 +136,43 @@ def test_any_resolution_gives_the_same_stripe(detector, zoom):
     assert stripe.length_px / zoom == pytest.approx(polylines.arc_length(WAVE)[-1], rel=0.04)
 
 
-def test_a_search_near_a_path_skips_the_rest_of_the_frame(detector):
-    near, far = straight((40, 20), (50, 220)), straight((840, 20), (850, 220))
-    frame = lit([near, far], (900, 240))
-    assert len(detector(frame).stripes) == 2
-    (stripe,) = detector(frame, near=[near[[0, -1]]]).stripes
-    assert np.median(distances(stripe.points, near)) < 0.2
+@pytest.mark.parametrize("spacing", [9, 14, 24])
+def test_each_of_many_parallel_lines_is_one_whole_stripe(detector, spacing):
+    lines = [straight((x, 20), (x + 12, 220)) for x in np.arange(25.3, 265, spacing)]
+    stripes = detector(lit([np.concatenate(lines)], width=2.5)).stripes
+    assert [stripe.length_px for stripe in stripes] == pytest.approx([200] * len(lines), abs=8)
+
+
+def test_a_line_longer_than_one_strip_is_still_one_stripe(detector):
+    frame = np.tile(lit([straight((-20, 30.4), (120, 30.4))], (100, 64)), (1, 50, 1))
+    (stripe,) = detector(frame).stripes
+    assert stripe.length_px == pytest.approx(5000, abs=6) and np.abs(stripe.points[:, 1] - 30.4).max() < 0.3
+
+
+def test_the_centre_does_not_lean_towards_white_squares(detector):
+    y, x = np.mgrid[: SIZE[1], : SIZE[0]]
+    reflectance = ndimage.gaussian_filter(np.where((x // 30 + y // 30) % 2, 0.75, 0.3), 0.8)
+    light = np.exp(-0.5 * ((y - 119.5) / 1.6) ** 2)[..., None] * (25, 190, 70)  # Along the edge of a row of squares.
+    frame = reflectance[..., None] * (150 + light) + np.random.default_rng(0).normal(0, 1.5, light.shape)
+    points = np.concatenate([stripe.points for stripe in detector(frame.clip(0, 255).astype(np.uint8)).stripes])
+    assert len(points) > 280 and np.sqrt(np.mean((points[:, 1] - 119.5) ** 2)) < 0.3
+
+
+def test_each_frame_is_compared_with_its_own_picture_without_the_laser(cli):
+    upper, lower = straight((30, 30), (270, 40)), straight((30, 200), (270, 190))
+    for name, lookalike in (("a", upper), ("b", lower)):
+        made.save(Path(f"on/{name}_on.png"), lit([upper, lower]))
+        made.save(Path(f"off/{name}_off.png"), lit([lookalike]))
+    made.save(Path("on/c.png"), lit([upper, WAVE]))  # It has no namesake, and looks most like a_off.png.
+    cli("predict", "--model=stripe", "--input=on", "--output=out", "--laser_off=off", "--nooverlays")
+    rows = made.rows(Path("out/stripes.csv"))
+    for source, laser in (("a_on.png", lower), ("b_on.png", upper), ("c.png", WAVE)):
+        points = [(float(row["x"]), float(row["y"])) for row in rows if row["source"] == source]
+        assert len(points) > 230 and distances(points, laser).max() < 4
+    assert (
+        "among the inputs"
+        in cli("predict", "--model=stripe", "--input=on", "--output=x", "--laser_off=on", status=2).err
+    )
 
 
 def test_predict_writes_each_point_and_drops_what_shows_without_the_laser(cli):
@@ -189,7 +224,9 @@ def test_a_small_net_learns_stripes_from_three_labelled_frames(cli):
         made.write(Path(f"data/{number}.json"), {"shapes": [shape]})
     keys = {"data__path": "data", "data__window": 64, "model__widths": (16, 16), "batch_size": 8, "num_steps": 250}
     cli(*made.flags("detect_stripe", optimizer__learning_rate=0.01, data__on_device=True, **keys), "--workdir=run")
-    assert {"loss/line", "loss/offset", "loss/direction"} < made.lines(Path("run/metrics.jsonl"))[0].keys()
+    assert {"loss/line", "loss/offset", "loss/direction", "loss/laser", "loss/centre"} < made.lines(
+        Path("run/metrics.jsonl")
+    )[0].keys()
     unseen = WAVE * (0.4, 0.5) + (3, -5)
     (stripe,) = laser_jax.load("run")(lit([unseen], (128, 96))).stripes
     assert np.median(distances(stripe.points, unseen)) < 0.2 and stripe.length_px > 100

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.watch_shift import Episode, Scene
-from laser_jax import polylines
 from laser_jax.detect.detection import Detection, Stripe
+from laser_jax.lines import polylines
 from laser_jax.monitor import site, teaching
 from laser_jax.monitor.status import Beam, BeamStatus, Event, Reading, Status, wall_clock
 

@@ -9,8 +9,9 @@ from PIL import Image
 from scipy import ndimage
 
 from benchmarks.watch_shift import Episode, write_video
+from laser_jax.lines import joining, polylines
 from laser_jax.media import video
-from laser_jax.monitor import gauge, paths, teaching
+from laser_jax.monitor import gauge, teaching
 from laser_jax.monitor.freezing import FreezeCheck
 from laser_jax.monitor.judges import SiteJudge
 from tests import made
@@ -116,8 +117,8 @@ def test_a_frozen_picture_is_frozen_though_a_clock_ticks_on_it():
 def test_pieces_of_one_line_are_joined_and_others_are_not():
     pieces = [[(10, 10), (12, 80)], [(15, 180), (13, 110)], [(12.2, 86), (12.8, 104)], [(25, 190), (27, 260)]]
     pieces.append([(18, 60), (150, 62)])
-    lines = paths.join([np.array(piece, float) for piece in pieces])
-    assert sorted(round(paths.length(line)) for line in lines) == [70, 132, 170]
+    lines = joining.joined([polylines.resampled(np.array(piece, float)) for piece in pieces], teaching.SEAM)
+    assert sorted(round(polylines.length(line)) for line in lines) == [70, 132, 170]
 
 
 def test_a_line_that_the_model_finds_in_part_is_taught_whole_and_once():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import watch_shift
-from laser_jax import polylines
+from laser_jax.lines import polylines
 from laser_jax.monitor import site
 from tests import made
 from tests.monitor import sites

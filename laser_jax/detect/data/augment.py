@@ -21,7 +21,7 @@ def augment(batch: Batch, key: jax.Array, flips: str, light: float, zoom: float)
     batch = batch | {"pixels": batch["pixels"] / 255}
     if zoom != 1:
         batch = _zoomed(batch, zoom ** jax.random.uniform(zoom_key, (count,), minval=-1))
-    lit = _relit(batch["pixels"], light_key, light)
+    lit = _relit(batch["pixels"], light_key, light) if light else batch["pixels"]
     return batch | {"pixels": lit * inside(jnp.arange(side), batch["bounds"])[..., None]}
 
 

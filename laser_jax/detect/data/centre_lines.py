@@ -6,11 +6,11 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage
 
-from laser_jax import polylines
 from laser_jax.detect.data import outlines, skeleton
 from laser_jax.detect.data.outlines import EIGHT_NEIGHBOURS, Area
 from laser_jax.detect.geometry import Points
 from laser_jax.detect.truth import Shape, Truth
+from laser_jax.lines import polylines, smoothing, strips
 
 Light = Float[np.ndarray, "height width"]
 
@@ -45,33 +45,29 @@ def trace(area: Area, light: Light) -> tuple[list[Line], Area]:
     """The lines that run through the area, centred on the light, and the parts of the area that hold none."""
     lines = []
     blobs = np.zeros_like(area)
+    coverage, light = area.astype(np.float32), light.astype(np.float32)  # Strips are cut in an image's own type.
     parts, _ = ndimage.label(area, EIGHT_NEIGHBOURS)
     for number, (rows, columns) in enumerate(ndimage.find_objects(parts), 1):
         part = parts[rows, columns] == number
         paths = skeleton.paths(part) if max(part.shape) >= MIN_LENGTH_PX else []
-        rough_width = part.sum() / max(1, sum(map(_length, paths)))
+        rough_width = part.sum() / max(1, sum(map(polylines.length, paths)))
         corner = np.array([columns.start, rows.start])
-        found = [line for path in paths if (line := _measure(path + corner, rough_width, area, light))]
+        found = [line for path in paths if (line := _measure(path + corner, rough_width, coverage, light))]
         lines += found
         if not found:
             blobs[rows, columns] |= part
     return lines, blobs
 
 
-def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The image at these x and y, interpolated. Beyond its border, it keeps the border's values."""
-    return ndimage.map_coordinates(image, (points[..., 1], points[..., 0]), np.float32, order=1, mode="nearest")
-
-
-def _measure(path: Points, rough_width: float, area: Area, light: Light) -> Line | None:
-    if rough_width > MAX_WIDTH_PX or _length(path) < 2:
+def _measure(path: Points, rough_width: float, area: Light, light: Light) -> Line | None:
+    if rough_width > MAX_WIDTH_PX or polylines.length(path) < 2:
         return None
-    is_ring = np.hypot(*(path[0] - path[-1])) < 2 and _length(path) > MIN_RING_PX
+    is_ring = np.hypot(*(path[0] - path[-1])) < 2 and polylines.length(path) > MIN_RING_PX
     points = polylines.resampled(path)
     if not is_ring:  # Thinning bends each end into a corner of the area, so the ends are cut off and grown again.
         cut = min(int(rough_width / 2) + 1, (len(points) - 2) // 3)
         points = points[cut : len(points) - cut]
-    points = _smoothed(points, max(SMOOTHING_PX, rough_width / 2))
+    points = smoothing.blurred(points, max(SMOOTHING_PX, rough_width / 2))
     for _ in range(2):  # The second pass has truer directions to measure across, and centres the grown ends too.
         if (line := _centred(points, rough_width, light)) is None:
             return None
@@ -81,7 +77,7 @@ def _measure(path: Points, rough_width: float, area: Area, light: Light) -> Line
             points = _grown(points[::-1], area, light, rough_width)
     if is_ring:
         points = np.vstack([points, points[:1]])
-    is_line = _length(points) >= max(MIN_LENGTH_PX, MIN_LENGTH_WIDTHS * width_px)
+    is_line = polylines.length(points) >= max(MIN_LENGTH_PX, MIN_LENGTH_WIDTHS * width_px)
     return Line(points, width_px) if is_line else None
 
 
@@ -98,7 +94,7 @@ def _centred(points: Points, rough_width: float, light: Light) -> Line | None:
     centred = polylines.resampled(points[plain] + offsets[plain, None] * normals[plain])
     if len(centred) < 2:
         return None
-    return Line(_smoothed(centred, max(SMOOTHING_PX, rough_width / 6)), float(np.median(widths[plain])))
+    return Line(smoothing.blurred(centred, max(SMOOTHING_PX, rough_width / 6)), float(np.median(widths[plain])))
 
 
 def _half_height_crossings(
@@ -110,7 +106,7 @@ def _half_height_crossings(
     """
     steps = int((1.5 * rough_width + 4) / PROFILE_STEP_PX)
     across = np.arange(-steps, steps + 1) * PROFILE_STEP_PX
-    profiles = sample(light, points[:, None] + across[:, None] * normals[:, None])
+    profiles = strips.cut(light, points, normals, across)
     half = profiles[:, np.abs(across) <= max(1, rough_width / 2)].max(axis=1) / 2
     rows = np.arange(len(points))
     distances = []
@@ -123,23 +119,13 @@ def _half_height_crossings(
     return (ahead - behind) / 2, ahead + behind
 
 
-def _grown(points: Points, area: Area, light: Light, rough_width: float) -> Points:
+def _grown(points: Points, area: Light, light: Light, rough_width: float) -> Points:
     """The line, carried straight on from its last point until the area ends or the light has fallen to half."""
-    heading = points[-1] - points[-min(len(points), int(rough_width / 3) + 4)]
-    heading /= max(np.hypot(*heading), 1e-9)
-    ahead = points[-1] + np.arange(0.5, 2 * rough_width + 3, 0.5)[:, None] * heading
+    heading = polylines.direction(points[-int(rough_width / 3) - 4 :])
+    distances = np.arange(0, 2 * rough_width + 3, 0.5)
+    ahead = points[-1] + distances[1:, None] * heading
     in_frame = ((ahead >= -0.5) & (ahead <= np.subtract(area.shape[::-1], 0.5))).all(axis=1)
-    lit = (sample(area, ahead) >= 0.5) & (sample(light, ahead) >= sample(light, points[-1:]) / 2)
+    (inside,), (brightness,) = (strips.cut(image, points[-1:], heading[None], distances) for image in (area, light))
+    lit = (inside[1:] >= 0.5) & (brightness[1:] >= brightness[0] / 2)
     reached = np.logical_and.accumulate(in_frame & lit)
     return np.vstack([points, ahead[reached]])
-
-
-def _length(points: Points) -> float:
-    return float(polylines.arc_length(points)[-1])
-
-
-def _smoothed(points: Points, sigma: float) -> Points:
-    """The line is carried on past its ends, or else smoothing would draw them in."""
-    margin = int(4 * sigma) + 1
-    longer = np.pad(points, ((margin, margin), (0, 0)), mode="reflect", reflect_type="odd")
-    return ndimage.gaussian_filter1d(longer, sigma, axis=0)[margin:-margin]

@@ -2,10 +2,10 @@
 
 from ml_collections import ConfigDict
 
-from laser_jax.detect import pictures
 from laser_jax.detect.data import configured, copies
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.geometry import Crop
+from laser_jax.detect.output import pictures
 from laser_jax.detect.targets import Target
 from laser_jax.messages import some
 from laser_jax.report.sheets import Findings

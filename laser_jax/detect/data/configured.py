@@ -20,7 +20,7 @@ BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`,
 
 def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameSet:
     """With backgrounds and no labels, there is nothing to validate on unless `data.eval_path` gives it."""
-    data, options = config.data, LabelOptions(config.target, config.data.encoding)
+    data, options = config.data, LabelOptions(config.target, config.data.encoding, repeats=config.second_stage)
     built_in = options.target.built_in_data
     if data.hidden_ends:
         built_in = WITH_HIDDEN_ENDS.get(built_in, built_in)

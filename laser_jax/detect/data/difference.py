@@ -4,11 +4,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from laser_jax import polylines
 from laser_jax.detect.data import centre_lines, outlines
 from laser_jax.detect.data.centre_lines import Light, Line
 from laser_jax.detect.data.outlines import EIGHT_NEIGHBOURS, Area
 from laser_jax.detect.truth import Truth
+from laser_jax.lines import polylines, strips
 from laser_jax.media.images import Rgb
 
 BLUR_PX = 1.0  # Against noise, for finding the light. Centres and widths are measured with half of it.
@@ -59,7 +59,7 @@ def trace(on: Rgb, off: Rgb) -> Truth | None:
 
     def is_sure(line: Line) -> bool:
         height, sure_height, lost_beside = (
-            np.median(centre_lines.sample(image, line.points)) for image in (light, surely_added, lost_nearby)
+            np.median(strips.along(image, line.points)) for image in (light, surely_added, lost_nearby)
         )
         is_long = len(line.points) >= max(MIN_LENGTH_PX, MIN_LENGTH_WIDTHS * line.width_px)
         is_bright = height >= SURE_SIGMAS * noise and sure_height >= LIT_SIGMAS * noise

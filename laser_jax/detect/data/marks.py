@@ -58,7 +58,7 @@ def select(label: Label, classes: set[str], options: LabelOptions) -> Label:
     if len(suited) < len(ours) and (target.many_per_frame or not suited):
         odd = next(mark for mark in ours if not _suits(mark.kind, target))
         raise options.wrong_target(odd.where or label.where, f"a {odd.kind}", odd.kind)
-    if len(suited) > 1 and not target.many_per_frame:
+    if len(suited) > 1 and not (target.many_per_frame or (target.may_repeat and options.repeats)):
         return _left_out(label, "two or more targets")
     return dataclasses.replace(label, marks=suited + ignored)
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from laser_jax import polylines
 from laser_jax.detect.data.frames import Frame, read_rgb
 from laser_jax.detect.geometry import Points
 from laser_jax.detect.targets.base import Target
 from laser_jax.detect.truth import Truth
+from laser_jax.lines import polylines
 from laser_jax.media import images, inputs, video
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import lasers, site

@@ -9,10 +9,10 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from laser_jax.detect.data.outlines import Area
 from laser_jax.detect.geometry import Points
+from laser_jax.lines import joining
 
 Pixel = tuple[int, int]  # Row and column.
 Branch = list[Pixel]  # From a free end or a junction to the next, with both. A ring ends where it starts.
-End = tuple[int, int]  # A branch's index, and 0 for its start or -1 for its end.
 
 SPUR_RADII = 2  # A dead end shorter than this many radii of the area is a bump in its edge.
 BRIDGE_RADII = 5  # Thinning turns a crossing into two forks. At 30° they are up to this many radii apart.
@@ -34,17 +34,17 @@ def paths(area: Area) -> list[Points]:
         elif len(forks) != 1 or len(branch) > SPUR_RADII * radius[forks[0]] + 1:
             branches.append(branch)
 
-    meetings: dict[Pixel, dict[End, np.ndarray]] = defaultdict(dict)
+    meetings: dict[Pixel, dict[int, np.ndarray]] = defaultdict(dict)
     for index, branch in enumerate(branches):
-        for side, outwards in ((0, branch), (-1, branch[::-1])):
+        for side, outwards in enumerate((branch, branch[::-1])):
             if outwards[0] in junctions:
                 ahead = outwards[: int(HEADING_RADII * radius[outwards[0]]) + 2]
                 heading = np.subtract(ahead[-1], ahead[len(ahead) // 3])
-                meetings[junctions[outwards[0]]][index, side] = heading / max(np.hypot(*heading), 1)
-    onward: dict[End, End] = {}
-    for headings in meetings.values():
-        onward |= _straightest_pairs(headings)
-    return [np.array(path, float)[:, ::-1] for path in _joined(branches, onward)]
+                meetings[junctions[outwards[0]]][2 * index + side] = heading / max(np.hypot(*heading), 1)
+    links = [link for headings in meetings.values() for link in _straight_on(headings)]
+    routes = joining.routes(len(branches), links)
+    lines = [[pixel for end in route for pixel in branches[end // 2][:: -1 if end % 2 else 1]] for route in routes]
+    return [np.array(line, float)[:, ::-1] for line in lines]
 
 
 def _neighbours(skeleton: Area) -> dict[Pixel, list[Pixel]]:
@@ -77,30 +77,8 @@ def _branches(neighbours: dict[Pixel, list[Pixel]]) -> list[Branch]:
     return branches
 
 
-def _straightest_pairs(headings: dict[End, np.ndarray]) -> dict[End, End]:
-    """Which branch carries on which, given the directions in which they leave one junction."""
-    pairs: dict[End, End] = {}
+def _straight_on(headings: dict[int, np.ndarray]) -> list[tuple[int, int]]:
+    """The ends that may carry on from each other, straightest first, given how they leave one junction."""
     straightness = {(a, b): -headings[a] @ headings[b] for a, b in itertools.combinations(headings, 2)}
-    for a, b in sorted(straightness, key=lambda pair: -straightness[pair]):
-        carries_on = len(headings) == 2 or straightness[a, b] >= np.cos(np.radians(MAX_TURN_DEG))
-        if carries_on and a not in pairs and b not in pairs:
-            pairs |= {a: b, b: a}
-    return pairs
-
-
-def _joined(branches: list[Branch], onward: dict[End, End]) -> list[Branch]:
-    joined = []
-    used = set()
-    ends = [(index, side) for index in range(len(branches)) for side in (0, -1)]
-    # Loose ends come first. Whatever is left after them is a ring.
-    for start in sorted(ends, key=lambda end: end in onward):
-        path: Branch = []
-        end: End | None = start
-        while end is not None and end[0] not in used:
-            index, side = end
-            used.add(index)
-            path += branches[index] if side == 0 else branches[index][::-1]
-            end = onward.get((index, -1 - side))
-        if path:
-            joined.append(path)
-    return joined
+    least = -np.inf if len(headings) == 2 else np.cos(np.radians(MAX_TURN_DEG))
+    return sorted((pair for pair in straightness if straightness[pair] >= least), key=lambda pair: -straightness[pair])

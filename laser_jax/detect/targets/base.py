@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.detection import Detection
-from laser_jax.detect.scanning import Scan, Tiling, reduction
+from laser_jax.detect.model.scanning import Scan, Tiling, reduction
 from laser_jax.detect.truth import Truth
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError
@@ -22,6 +22,7 @@ from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.training.task import Batch, LossTerms, Scores
 
 CloseUp = Callable[[Float[Array, "n side side 3"]], Float[Array, "n side side"]]
+Read = Callable[..., Any]  # Runs a target's reader.
 Outputs = dict[str, AnyArray]  # What an export gives, by name.
 
 
@@ -60,6 +61,7 @@ class Target(abc.ABC):
     # Labels.
     point_count: int | None  # How many points label one. None is a polyline of any length.
     many_per_frame: bool  # Whether one frame may hold several.
+    may_repeat = False  # Whether one that is mostly alone, and is scored so, may be labelled more than once.
     label_columns: tuple[str, ...] = ()  # Its coordinates in a `labels.csv`. Empty where a table can't label it.
     labelme_shapes: tuple[str, ...]  # The LabelMe shapes that label one. Ours are written as the first.
 
@@ -86,6 +88,10 @@ class Target(abc.ABC):
     initial_maps: tuple[float, ...]  # A value for each map, which is added to the net's output.
     logit_count = 1  # How many of the first maps are logits of laser light.
     uses_refiner = False
+    reader: Any = None  # The linen module of its second stage, if it has one.
+    measures_with_reader = (
+        False  # If so, a model with no second stage borrows the bundled reader, and keeps the verdict.
+    )
 
     def safe_flips(self, truths: Sequence[Truth]) -> str:
         """The value of `augment.flips` that suits these labels."""
@@ -108,9 +114,19 @@ class Target(abc.ABC):
         `cells.Grid.of(maps, batch)` says where the maps' cells lie. `close_up` runs the refiner, if it `uses_refiner`.
         """
 
+    def reader_loss(
+        self, maps: Float[Array, "batch rows columns maps"], batch: Batch, key: jax.Array, read: Read
+    ) -> LossTerms:
+        """The terms of the second stage, which `read` runs on what these maps propose."""
+        raise NotImplementedError
+
     def initial_calibration(self) -> np.ndarray | None:
         """Weights that `calibrate` fits after the last step, if the target has any."""
         return None
+
+    def reader_calibration(self) -> np.ndarray:
+        """Further columns of those weights, for a detector with a second stage."""
+        raise NotImplementedError
 
     def calibration_table(self, scan: Scan, truth: Truth) -> np.ndarray:
         """What `calibrate` needs to know of one training frame."""
@@ -133,9 +149,13 @@ class Target(abc.ABC):
         `scan.maps` runs the net. The result has "points", as x and y in pixels, and "confidence", as probabilities.
         """
 
-    @abc.abstractmethod
     def detection(self, outputs: Outputs, pixels: Rgb, threshold: float) -> Detection:
         """The rest of prediction, in numpy."""
+        raise NotImplementedError
+
+    def detect(self, scan: Scan, threshold: float) -> Detection:
+        """All of prediction. A target whose export takes another way overrides this in place of `detection`."""
+        return self.detection(self.decode(scan), scan.pixels, threshold)
 
     @abc.abstractmethod
     def as_truth(self, detection: Detection) -> Truth:
@@ -151,8 +171,8 @@ class Target(abc.ABC):
     def cells(self, detection: Detection) -> list[str]:
         """The values of `columns`."""
 
-    def further_rows(self, detection: Detection) -> Iterator[tuple[str, list[str]]]:
-        """Each row's table and values."""
+    def further_rows(self, detection: Detection) -> Iterator[tuple[str, list[str] | np.ndarray]]:
+        """Each row's table and values. An array of numbers stands for many rows, and is much quicker to write."""
         return iter(())
 
     # Scores.

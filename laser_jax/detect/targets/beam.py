@@ -1,7 +1,8 @@
 """A beam: one straight laser line, given by its two ends.
 
 Besides the ends, the backbone maps where the line is and which way each end points. A candidate is a pair of ends,
-judged as a pair, so two strong ends on different lines make a poor one.
+judged as a pair, so two strong ends on different lines make a poor one. The reader then says how much of the way
+between them is laser.
 """
 
 from collections.abc import Sequence
@@ -13,12 +14,15 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from laser_jax.detect import arrays, boxes, candidates, coverage, end_colours, geometry, refining
+from laser_jax.detect import arrays, candidates, geometry
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.candidates import Candidates, Weight
 from laser_jax.detect.detection import Detection
-from laser_jax.detect.scanning import Maps, Scan, Tiling, enlarged_points
-from laser_jax.detect.targets.base import CloseUp, Outputs
+from laser_jax.detect.model import refining
+from laser_jax.detect.model.readers import StripReader
+from laser_jax.detect.model.scanning import Maps, Scan, Tiling
+from laser_jax.detect.targets import chords, coverage
+from laser_jax.detect.targets.base import CloseUp, Outputs, Read
 from laser_jax.detect.targets.cells import Grid
 from laser_jax.detect.targets.points import EMPTY_LOGIT, POINT, PointTarget, point_shares
 from laser_jax.detect.truth import Truth
@@ -37,7 +41,6 @@ BEYOND = np.arange(3, 19, 2, dtype=np.float32)  # Cells past an end, where the l
 SUREST_LOGIT = 8  # No one cell of the line counts for more than this.
 TYPICAL_LENGTH_PX = 200
 DIRECTION_NOISE = 0.04  # In radians, about how far a candidate's direction is off.
-BOX_DOUBT = 12.0  # Taken from the log-odds of a beam on a drawn box. That is more than the net ever gives.
 LEAST_LEANING_SHARE = 0.2  # Beams are mirrored in training only if this share of them leans each way.
 
 # Saved models store their fitted weights in this order.
@@ -53,6 +56,11 @@ WEIGHTS = {
     "log length": Weight(3.0, 0),
     # These let a site's own frames teach a direction and a place.
     **dict.fromkeys(("cos 2θ", "sin 2θ", "x", "y", "x²", "y²"), Weight(0, 0)),
+}
+READER_WEIGHTS = {
+    "read as laser, on average": Weight(3.0, 3.0),
+    "read as laser, in log-odds": Weight(0.5, 1.0),
+    "read as laser, in the weaker half": Weight(0.5, 0.5),
 }
 
 
@@ -70,6 +78,8 @@ class Beam(PointTarget):
     initial_maps = (EMPTY_LOGIT, EMPTY_LOGIT / 2, 0, 0)
     logit_count = 2
     evidence_weights = WEIGHTS
+    reader = StripReader
+    reader_weights = READER_WEIGHTS
     between_share = 0.1
     tiling = Tiling(side=576, overlap=128)
 
@@ -170,16 +180,20 @@ class Beam(PointTarget):
         points = maps.to_frame(xp.stack([start, stop], axis=1))
         return Candidates(points, xp.stack([evidence[name] for name in WEIGHTS], axis=-1))
 
-    def doubts(self, image: AnyArray, points: AnyArray) -> AnyArray:
-        return end_colours.clash(image, points)
+    def reader_loss(
+        self, maps: Float[Array, "batch rows columns 4"], batch: Batch, key: jax.Array, read: Read
+    ) -> LossTerms:
+        return {"laser": chords.loss(maps[..., LINE], Grid.of(maps, batch), batch, key, read)}
 
-    def locate(self, scan: Scan, factor: int) -> tuple[AnyArray, AnyArray]:
-        """A detector that is meant for any camera also checks that its beam is not the side of a drawn box."""
-        ends, log_odds = super().locate(scan, factor)
-        if not scan.search_megapixels:
-            return ends, log_odds
-        is_drawn = boxes.is_upright_side(scan.reduced(factor), enlarged_points(ends, 1 / factor))
-        return ends, log_odds - BOX_DOUBT * is_drawn.astype(np.float32)
+    def read(self, scan: Scan, factor: int, points: AnyArray) -> AnyArray:
+        xp = arrays.namespace(points)
+        logits = chords.read(scan, factor, scan.maps(factor, self.logit_count), LINE, points).clip(
+            -SUREST_LOGIT, SUREST_LOGIT
+        )
+        halves = logits.reshape(len(points), 2, -1).mean(axis=2)
+        return xp.stack(
+            [2 * arrays.sigmoid(logits).mean(axis=1) - 1, halves.mean(axis=1) / 2, halves.min(axis=1) / 2], axis=1
+        )
 
     def detection(self, outputs: Outputs, pixels: Rgb, threshold: float) -> Detection:
         confidence = float(outputs["confidence"][0])

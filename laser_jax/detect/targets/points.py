@@ -1,11 +1,12 @@
-"""What a beam and a spot share: one to a frame, given by a fixed number of points.
+"""What a beam and a spot share: each is given by a fixed number of points.
 
-The backbone's first map marks those points. Its peaks form candidates, two small regressions weigh the evidence for
-each, and the refiner sharpens the points of the best.
+The backbone's first map marks those points. Its peaks form candidates, and the reader looks closely at the likeliest.
+Two small regressions weigh the evidence for each, and the refiner sharpens the points of the best.
 """
 
 import abc
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -13,12 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from laser_jax.detect import arrays, calibration, candidates, geometry, refining
+from laser_jax.detect import arrays, candidates, geometry
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.candidates import Candidates, Weight
 from laser_jax.detect.detection import Detection
-from laser_jax.detect.scanning import Maps, Scan, enlarged_points
-from laser_jax.detect.targets import cells
+from laser_jax.detect.geometry import Points
+from laser_jax.detect.model import refining
+from laser_jax.detect.model.scanning import Maps, Scan, enlarged_points
+from laser_jax.detect.targets import calibration, cells
 from laser_jax.detect.targets.base import CloseUp, Outcome, Outputs, Target, rates
 from laser_jax.detect.truth import Truth
 from laser_jax.synthetic.light import Rng
@@ -29,23 +32,29 @@ EMPTY_LOGIT = -6.0  # Most cells hold nothing, and the maps start out saying so.
 AT_A_POINT = 0.55  # The share of training windows that are placed on one of a target's points.
 CORRECT_PX = 16  # A candidate this near the label is within the refiner's reach.
 LARGEST_SHIFT_PX = 12  # The refiner is trained from no further off than this, which leaves 4 px around the point.
+NOWHERE = -1e4  # Frames with fewer targets than others are padded with points that lie in no window.
+SHORTLIST = 8  # How many of a frame's candidates the reader sees.
 HIT_RADII = (1, 3, 5, 10)
 
 
 class PointLabels:
     def __init__(self, truths: Sequence[Truth], point_count: int, between_share: float) -> None:
-        absent = np.zeros((point_count, 2))
-        self._points = np.array([truth.points if truth.present else absent for truth in truths])
-        self._present = np.array([truth.present for truth in truths])
+        self._counts = np.array([len(truth.shapes) for truth in truths])
+        self._shapes = np.full((len(truths), max(1, self._counts.max()), point_count, 2), NOWHERE)
+        self._shapes[:, 0] = 0
+        for padded, truth in zip(self._shapes, truths, strict=True):
+            for number, shape in enumerate(truth.shapes):
+                padded[number] = shape.points
         self.aimed_share = AT_A_POINT + between_share
 
     def aim(self, rng: Rng, records: np.ndarray, draws: np.ndarray) -> np.ndarray:
         at_a_point, between = rng.integers(2, size=len(records)), rng.random(len(records))
         share = np.where(draws < AT_A_POINT, at_a_point, between)[:, None]
-        return self._points[records, 0] * (1 - share) + self._points[records, -1] * share
+        return self._shapes[records, 0, 0] * (1 - share) + self._shapes[records, 0, -1] * share
 
     def cut(self, records: np.ndarray, corners: np.ndarray) -> dict[str, np.ndarray]:
-        return {"points": self._points[records] - corners[:, None], "present": self._present[records]}
+        points = self._shapes[records].reshape(len(records), -1, 2)
+        return {"points": points - corners[:, None], "present": self._counts[records] > 0}
 
 
 class PointTarget(Target):
@@ -54,6 +63,7 @@ class PointTarget(Target):
     uses_refiner = True
     error_name = "error of the worse point, px"
     evidence_weights: Mapping[str, Weight]
+    reader_weights: ClassVar[Mapping[str, Weight]] = {}  # Of the evidence that `read` adds.
     between_share = 0.0  # The share of training windows that are placed between the points.
 
     @abc.abstractmethod
@@ -67,9 +77,9 @@ class PointTarget(Target):
     def inward_in_training(self, points: Float[Array, "batch points 2"], key: jax.Array) -> Float[Array, "batch 2"]:
         """The same for each window's first point, as unsure as it will be in prediction."""
 
-    def doubts(self, image: AnyArray, points: AnyArray) -> AnyArray:
-        """What the pixels take from each candidate's score, in a detector that is meant for any camera."""
-        return 0.0
+    def read(self, scan: Scan, factor: int, points: AnyArray) -> AnyArray:
+        """The reader's evidence on each candidate, whose points are in pixels of the frame reduced by `factor`."""
+        raise NotImplementedError
 
     def window_labels(self, truths: Sequence[Truth], side: int) -> PointLabels:
         return PointLabels(truths, self.point_count, self.between_share)
@@ -87,47 +97,62 @@ class PointTarget(Target):
         """One close look a window, at the point nearest its centre, from about as far off as the maps will be."""
         side, points = batch["pixels"].shape[1], batch["points"]
         off_centre = jnp.abs(points - side / 2).max(axis=-1)
-        last_is_nearer = off_centre[:, 0] > off_centre[:, -1]
-        points = jnp.where(last_is_nearer[:, None, None], points[:, ::-1], points)
+        points = jnp.take_along_axis(points, jnp.argsort(off_centre, axis=1)[:, : self.point_count, None], axis=1)
         visible = batch["present"] * (off_centre.min(axis=1) < side / 2 - refining.SIDE / 2)
         shift_key, turn_key = jax.random.split(key)
         shift = jax.random.normal(shift_key, (len(points), 2)) * max(3, stride / 2)
         shift = shift.clip(-LARGEST_SHIFT_PX, LARGEST_SHIFT_PX)
         axes = refining.axes_towards(self.inward_in_training(points, turn_key))
         centres = points[:, 0] - jnp.sum(shift[:, :, None] * axes, axis=1)
-        logits = close_up(jax.vmap(refining.cut_window)(batch["pixels"], centres, axes))
+        logits = close_up(jax.vmap(refining.cut_windows)(batch["pixels"], centres, axes))
         return jnp.mean(visible * refining.loss(logits, shift))
 
     def initial_calibration(self) -> np.ndarray:
         return candidates.prior(self.evidence_weights)
 
+    def reader_calibration(self) -> np.ndarray:
+        return candidates.prior(self.reader_weights)
+
     def calibration_table(self, scan: Scan, truth: Truth) -> np.ndarray:
         factor = self.search_factor(scan.size, scan.search_megapixels)
-        found = self.propose(scan.maps(factor, self.logit_count))
-        errors = [np.inf if truth.points is None else geometry.error_px(p, truth.points) for p in found.points]
+        found = self.examine(scan, factor)
+        errors = [_error_px(points, truth) for points in found.points]
         return np.column_stack([found.evidence, np.array(errors) < CORRECT_PX * factor])
 
     def calibrate(self, tables: np.ndarray, truths: Sequence[Truth]) -> np.ndarray:
-        present = np.array([truth.present for truth in truths])
-        return calibration.fit(self.initial_calibration(), tables[..., :-1], tables[..., -1] > 0, present)
+        present, evidence = np.array([truth.present for truth in truths]), tables[..., :-1]
+        prior = candidates.prior({**self.evidence_weights, **self.reader_weights})[:, : evidence.shape[-1]]
+        return calibration.fit(prior, evidence, tables[..., -1] > 0, present)
 
     def decode(self, scan: Scan) -> Outputs:
-        points, log_odds = self.locate(scan, self.search_factor(scan.size, scan.search_megapixels))
-        return {"points": points, "confidence": arrays.sigmoid(log_odds)[None]}
-
-    def locate(self, scan: Scan, factor: int) -> tuple[AnyArray, AnyArray]:
-        """The likeliest target in the frame reduced by this factor, and the log-odds that it is one."""
         assert scan.nets.calibration is not None
         choice, presence = scan.nets.calibration
-        found = self.propose(scan.maps(factor, self.logit_count))
+        factor = self.search_factor(scan.size, scan.search_megapixels)
+        found = self.examine(scan, factor)
         scores = found.evidence @ choice
-        if scan.search_megapixels:
-            scores = scores - self.doubts(scan.reduced(factor), enlarged_points(found.points, 1 / factor))
+        points = geometry.top_first(self.refined(scan, factor, arrays.best_of(scores, found.points)))
+        return {"points": points, "confidence": arrays.sigmoid(arrays.best_of(scores, found.evidence) @ presence)[None]}
+
+    def examine(self, scan: Scan, factor: int) -> Candidates:
+        """The candidates in the frame reduced by this factor. With a reader, the likeliest, and its evidence too."""
+        found = self.propose(scan.maps(factor, self.logit_count))
+        if not scan.nets.has_reader:
+            return found
+        likeliest = arrays.top_k(found.evidence @ self.initial_calibration()[0], min(SHORTLIST, len(found.points)))
+        points = arrays.rows_at(found.points.reshape(len(found.points), -1), likeliest).reshape(-1, self.point_count, 2)
+        return self.with_reading(scan, factor, Candidates(points, arrays.rows_at(found.evidence, likeliest)))
+
+    def with_reading(self, scan: Scan, factor: int, found: Candidates) -> Candidates:
+        reading = self.read(scan, factor, enlarged_points(found.points, 1 / factor))
+        return Candidates(found.points, arrays.namespace(reading).concatenate([found.evidence, reading], axis=1))
+
+    def refined(self, scan: Scan, factor: int, points: AnyArray) -> AnyArray:
+        """Points that were found in the frame reduced by this factor. The refiner sees it at twice that size."""
         closer = max(1, factor // 2)
-        rough = enlarged_points(arrays.best_of(scores, found.points), 1 / closer)
-        points = enlarged_points(refining.refine(scan.nets.close_up, scan.reduced(closer), rough, self.inward), closer)
-        in_frame = points.clip(-0.5, np.array(scan.size, np.float32) - 0.5)
-        return geometry.top_first(in_frame), arrays.best_of(scores, found.evidence) @ presence
+        exact = refining.refine(
+            scan.nets.close_up, scan.reduced(closer), enlarged_points(points, 1 / closer), self.inward
+        )
+        return enlarged_points(exact, closer).clip(-0.5, np.array(scan.size, np.float32) - 0.5)
 
     def as_truth(self, detection: Detection) -> Truth:
         return Truth.of(detection.points)
@@ -137,7 +162,7 @@ class PointTarget(Target):
         if truth.points is None or detection.points is None:
             return [np.nan, np.nan]
         length_error = abs(geometry.length(detection.points) - geometry.length(truth.points))
-        return [geometry.error_px(detection.points, truth.points), length_error if self.has_length else np.nan]
+        return [_error_px(detection.points, truth), length_error if self.has_length else np.nan]
 
     def scores(self, outcomes: Sequence[Outcome]) -> Scores:
         """Errors are over the targets that were found. Hit rates are over all targets, so a miss is no hit."""
@@ -179,6 +204,11 @@ def point_loss(logits: Float[Array, "batch rows columns"], grid: cells.Grid, bat
     mismatch = jnp.sum(shares * (jnp.log(shares + 1e-9) - logits[:, None]), axis=(2, 3))
     at_points = jnp.sum(counted * log_z(logits[:, None], near) + mismatch, axis=1)
     return jnp.mean(at_points + log_z(logits, grid.in_frame & ~near.any(axis=1)))
+
+
+def _error_px(points: Points, truth: Truth) -> float:
+    """Against the nearest of the frame's targets."""
+    return min((geometry.error_px(points, shape.points) for shape in truth.shapes), default=np.inf)
 
 
 def _median(values: np.ndarray) -> float | None:

@@ -2,12 +2,14 @@
 
 import dataclasses
 
+import cv2
 import numpy as np
-from PIL import Image, ImageFilter
 
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic.light import Rng, Scene, log_uniform, sometimes
-from laser_jax.synthetic.realistic.drawing import noise
+from laser_jax.synthetic.realistic.drawing import blurred, noise
+
+SHARPENING_PX = 1.5  # The σ of a camera's unsharp mask.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Camera:
     gamma: float
     saturation: float
     keeps_hue: bool  # Most cameras let bright light clip to white. Some keep it as a pure colour.
+    mosaic: bool  # Whether colour is interpolated plainly from a Bayer mosaic, which tints fine lines and edges.
     fringe_px: float  # How far the lens shifts red one way and blue the other.
     black_level: float  # Negative where the shadows are crushed, and positive where they are lifted.
     white_level: float
@@ -31,12 +34,13 @@ class Camera:
             grey=grey,
             bleaching=sometimes(rng, 0.75 if surveillance else 0.2, rng.uniform(0.2, 0.85)),
             gamma=1.0 if rng.random() < 0.15 else rng.uniform(1.5, 2.4),
-            saturation=rng.uniform(0.5, 1.1) if surveillance else rng.uniform(0.8, 1.7),
-            keeps_hue=rng.random() < 0.25,
-            fringe_px=sometimes(rng, 0.25, rng.uniform(-0.7, 0.7)),
+            saturation=rng.uniform(0.5, 1.1) if surveillance else rng.uniform(0.8, 1.9),
+            keeps_hue=rng.random() < 0.3,
+            mosaic=not grey and rng.random() < 0.15,
+            fringe_px=sometimes(rng, 0.3, rng.uniform(-1, 1)),
             black_level=sometimes(rng, 0.6, rng.uniform(-0.12, 0.06)),
             white_level=rng.uniform(0.8, 1) if rng.random() < 0.15 else 1.0,
-            blur_px=sometimes(rng, 0.5, log_uniform(rng, 0.3, 1.2)),
+            blur_px=sometimes(rng, 0.5, log_uniform(rng, 0.3, 1.3)),
             colour_smear_px=rng.uniform(1.5, 9) if surveillance else sometimes(rng, 0.15, log_uniform(rng, 1.5, 3)),
             sharpening=sometimes(rng, 0.8 if surveillance else 0.3, rng.uniform(0.3, 1.8)),
             noise_levels=log_uniform(rng, 0.4, 4 if surveillance else 11),
@@ -55,15 +59,18 @@ class Camera:
                 neighbour = np.roll(tones[..., channel], way * int(np.sign(self.fringe_px)), axis=(0, 1))
                 tones[..., channel] += abs(self.fringe_px) * (neighbour - tones[..., channel])
         levels = 255 * self.black_level + 255 * (self.white_level - self.black_level) * tones
-        picture = Image.fromarray((levels + 0.5).clip(0, 255).astype(np.uint8))
+        picture = (levels + 0.5).clip(0, 255).astype(np.uint8)
+        if self.mosaic:
+            picture = _demosaiced(picture)
         if self.blur_px:
-            picture = picture.filter(ImageFilter.GaussianBlur(self.blur_px))
+            picture = blurred(picture, self.blur_px)
         if not (self.sharpening or self.colour_smear_px):
-            return np.asarray(picture)
-        luma, *chroma = picture.convert("YCbCr").split()
-        luma = luma.filter(ImageFilter.UnsharpMask(1.5, round(100 * self.sharpening), 0))
-        chroma = [plane.filter(ImageFilter.GaussianBlur(self.colour_smear_px)) for plane in chroma]
-        return np.asarray(Image.merge("YCbCr", [luma, *chroma]).convert("RGB"))
+            return picture
+        luma, *chroma = cv2.split(cv2.cvtColor(picture, cv2.COLOR_RGB2YCrCb))
+        luma = cv2.addWeighted(luma, 1 + self.sharpening, blurred(luma, SHARPENING_PX), -self.sharpening, 0)
+        if self.colour_smear_px:
+            chroma = [blurred(plane, self.colour_smear_px) for plane in chroma]
+        return cv2.cvtColor(cv2.merge([luma, *chroma]), cv2.COLOR_YCrCb2RGB)
 
     def add_noise(self, frame: Rgb, rng: Rng) -> Rgb:
         size = frame.shape[1], frame.shape[0]
@@ -71,4 +78,14 @@ class Camera:
         if not self.grey and rng.random() < 0.5:
             blotch_px = rng.uniform(1.2, 4) + self.colour_smear_px
             grain = grain + rng.uniform(0.2, 1.5) * np.dstack([noise(rng, size, blotch_px) for _ in range(3)])
-        return (frame + self.noise_levels * grain + 0.5).clip(0, 255).astype(np.uint8)
+        noisy = (frame + self.noise_levels * grain + 0.5).clip(0, 255).astype(np.uint8)
+        for _ in range(rng.integers(1, 5) if rng.random() < 0.12 else 0):  # Stuck pixels, in one channel or all.
+            channels = slice(None) if self.grey or rng.random() < 0.6 else rng.integers(3)
+            noisy[rng.integers(size[1]), rng.integers(size[0]), channels] = rng.integers(120, 256)
+        return noisy
+
+
+def _demosaiced(picture: Rgb) -> Rgb:
+    raw = picture[..., 1].copy()
+    raw[::2, ::2], raw[1::2, 1::2] = picture[::2, ::2, 0], picture[1::2, 1::2, 2]
+    return cv2.cvtColor(raw, cv2.COLOR_BayerRGGB2RGB)

@@ -1,38 +1,66 @@
 """Things that look like laser light and are not.
 
-Wires, print and beads cover the surface and reflect only the room's light. Glints, lamps and sparks add light, but
-not a laser's colour.
+Wires, print and beads cover the surface and reflect only the room's light. Glints, rims and sparks add light, but
+not a laser's colour. LEDs have its colour, and not its shape.
 """
 
-import string
-
+import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter
 
-from laser_jax import polylines
+from laser_jax.lines import polylines
 from laser_jax.synthetic import light, scenery
 from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform, sometimes
-from laser_jax.synthetic.realistic import paths
-from laser_jax.synthetic.realistic.drawing import Curve, ellipse_distance, gaussian_curve, noise, wander
+from laser_jax.synthetic.realistic import overlays, paths
+from laser_jax.synthetic.realistic.drawing import (
+    Curve,
+    blurred,
+    ellipse_distance,
+    gaussian_curve,
+    noise,
+    turned_grid,
+    wander,
+)
 
 # Red, orange, yellow, green and blue, as cables, tape and pins come.
-PIGMENTS = np.array([(0.8, 0.12, 0.1), (0.9, 0.42, 0.12), (0.85, 0.8, 0.15), (0.15, 0.6, 0.25), (0.12, 0.25, 0.75)])
+PIGMENTS = np.array([(0.8, 0.12, 0.1), (0.9, 0.42, 0.12), (0.85, 0.8, 0.15), (0.15, 0.6, 0.25), (0.1, 0.3, 0.85)])
+LED_COLOURS = np.array([(1, 0.05, 0.03), (1, 0.4, 0.03), (0.05, 1, 0.15), (0.1, 0.15, 1), (0.8, 0.8, 1), (1, 0.8, 0.5)])
 
 
 def add_wire(picture: Scene, rng: Rng) -> None:
-    """A cable, a painted line or the rim of an object, with its shadow."""
+    """A cable, a strip of tape or a painted line, with its shadow. A cable is round, and has a glossy highlight."""
     size = picture.shape[1], picture.shape[0]
-    curve, sigma = paths.hanging_wire(rng, size), log_uniform(rng, 0.6, 5)
-    cover = (2.5 * gaussian_curve(size, curve, sigma, 1.0) - 0.4).clip(0, 1)[..., None]
-    shadow = np.roll(cover, rng.integers(-2, 3, 2) * round(sigma), axis=(0, 1))
-    picture *= 1 - np.float32(rng.uniform(0, 0.6)) * shadow
-    colour = _pigment(rng) if rng.random() < 0.6 else rng.uniform(0.1, 1) * rng.uniform(0.93, 1, 3)
-    picture += cover * (colour.astype(np.float32) - picture)
+    curve, sigma = paths.hanging_wire(rng, size), log_uniform(rng, 0.9, 12)
+    profile = gaussian_curve(size, curve, sigma, 1.0)
+    edge_px = rng.uniform(0.7, 2.5)
+    cover = (0.5 + (profile - 0.55) * max(2.5, 1.7 * sigma / edge_px)).clip(0, 1)
+    shadow = np.roll(blurred(cover, 0.5 + sigma / 2), (rng.uniform(-2, 2, 2) * sigma).astype(int), axis=(0, 1))
+    picture *= 1 - np.float32(rng.uniform(0.1, 0.7)) * shadow[..., None]
+
+    colour = _pigment(rng) if rng.random() < 0.7 else rng.uniform(0.05, 1) * rng.uniform(0.93, 1, 3)
+    shading = profile.clip(0, 1) ** np.float32(sometimes(rng, 0.7, rng.uniform(0.3, 1.5)))
+    surface = shading[..., None] * colour.astype(np.float32)
+    if sigma > 1.5 and rng.random() < 0.7:
+        aside = rng.uniform(-0.5, 0.5) * sigma * polylines.normals(curve)
+        gloss = rng.uniform(0.1, 0.7) * np.exp(0.5 * wander(rng, len(curve), rng.uniform(30, 150)))
+        highlight = gaussian_curve(size, curve + aside, max(0.6, sigma * rng.uniform(0.12, 0.35)), gloss)
+        surface += highlight.clip(0, 1)[..., None] * (1 - surface)
+    picture += cover[..., None] * (surface - picture)
+
+
+def add_moire(picture: Scene, rng: Rng) -> None:
+    """Fine stripes, as of a grille or a fabric, which the sensor's colour filters turn into bands of false colour."""
+    size = picture.shape[1], picture.shape[0]
+    along, across = turned_grid(size, rng.uniform(0, size), rng.uniform(0, np.pi))
+    phase = (across + along**2 * np.float32(rng.normal(0, 1e-3))) * np.float32(2 * np.pi / log_uniform(rng, 3, 30))
+    patch = (1 + 3 * noise(rng, size, rng.uniform(80, 250))).clip(0, 1)
+    false_colour = (np.array([1, 0, -1]) + np.array([-0.5, 1, -0.5]) * rng.normal(0, 1)).astype(np.float32)
+    bands = np.sin(phase)[..., None] * (rng.uniform(0, 0.5) + rng.uniform(0.03, 0.2) * false_colour)
+    picture *= 1 + patch[..., None] * bands
 
 
 def add_print(picture: Scene, rng: Rng) -> None:
     """Letters on a box or a sign."""
-    cover = _text(rng, picture)
+    cover = overlays.text(rng, (picture.shape[1], picture.shape[0]))[..., None]
     picture += cover * ((_pigment(rng) if rng.random() < 0.6 else np.full(3, rng.random())) - picture)
 
 
@@ -90,29 +118,56 @@ def add_sparks(scene: Scene, rng: Rng) -> None:
         scene[near] += log_uniform(rng, 0.03, 2) * blob[:, None] * np.array([1, 0.9, 0.7]) ** rng.uniform(0, 2)
 
 
-def add_on_screen_caption(frame: np.ndarray, rng: Rng) -> None:
-    """The text that a camera or its software draws on a finished frame."""
-    _draw_on_screen(frame, rng, _text(rng, frame)[..., 0])
+def add_rim(scene: Scene, rng: Rng, brightest: float) -> None:
+    """The lit edge of a plate or a pipe. Unlike a laser line, it has another surface on each side."""
+    size = scene.shape[1], scene.shape[0]
+    curve, depth = paths.hanging_wire(rng, size), rng.uniform(4, 14)
+    body = gaussian_curve(size, curve + 1.1 * depth * polylines.normals(curve), depth, 1.0)
+    cover = (6 * body - 2.8).clip(0, 1)[..., None]
+    scene += cover * (np.float32(log_uniform(rng, 0.01, 0.5) * brightest) - scene)
+    peak = log_uniform(rng, 0.2, 1) * brightest * np.exp(0.5 * wander(rng, len(curve), rng.uniform(30, 150)))
+    scene += gaussian_curve(size, curve, log_uniform(rng, 0.6, 3), peak)[..., None] * _steel_tint(rng, scene)
 
 
-def add_on_screen_box(frame: np.ndarray, rng: Rng) -> None:
-    """The outline of a region that such software marks. Its corners and its flat colour tell it from a laser."""
-    mask = Image.new("L", frame.shape[1::-1])
-    corner = rng.uniform(0.05, 0.95, 2) * mask.size
-    opposite = corner + rng.choice([-1, 1], 2) * rng.uniform(0.15, 1, 2) * mask.size
-    box = (*np.minimum(corner, opposite), *np.maximum(corner, opposite))
-    ImageDraw.Draw(mask).rectangle(box, outline=255, width=int(rng.integers(1, 7)))
-    softened = mask.filter(ImageFilter.GaussianBlur(sometimes(rng, 0.7, rng.uniform(0.3, 1.3))))
-    _draw_on_screen(frame, rng, np.asarray(softened) / 255)
+def add_led_strip(scene: Scene, rng: Rng) -> None:
+    """A row of evenly spaced lamps. Where they are bright enough, their light runs together into a scalloped bar."""
+    size = scene.shape[1], scene.shape[0]
+    pitch = log_uniform(rng, 6, 24)
+    curve = paths.hanging_wire(rng, size)
+    lamps = curve[:: round(pitch)]
+    lamps = lamps[((lamps >= 0) & (lamps < size)).all(axis=1)].astype(int)
+    sources = np.zeros(size[::-1], np.float32)
+    sources[lamps[:, 1], lamps[:, 0]] = np.exp(rng.uniform(0, 0.8) * wander(rng, len(lamps) + 1, 8))[1:]
+    sigma = pitch * rng.uniform(0.12, 0.3)
+    cores = 2 * np.pi * sigma**2 * log_uniform(rng, 1, 25) * blurred(sources, sigma)
+    glow = rng.uniform(0.03, 0.4) * blurred(cores, pitch * rng.uniform(1, 3))
+    scene += (cores + glow)[..., None] * _led_colour(rng)
 
 
-def _draw_on_screen(frame: np.ndarray, rng: Rng, cover: np.ndarray) -> None:
-    """In one flat colour: mostly a primary one, and otherwise a secondary one or white."""
-    levels = rng.uniform(0, 0.4, 3)
-    lit_count = rng.choice([1, 2, 3], p=(0.75, 0.15, 0.1))
-    levels[rng.choice(3, lit_count, replace=False, p=(0.4, 0.45, 0.15))] = rng.uniform(0.8, 1)
-    drawn = cover > 0
-    frame[drawn] = frame[drawn] + cover[drawn, None] * (255 * levels - frame[drawn])
+def add_indicator(scene: Scene, rng: Rng) -> None:
+    """One LED: an evenly lit lens with a hard edge, in a dark bezel."""
+    size = scene.shape[1], scene.shape[0]
+    radius = log_uniform(rng, 2.5, 10)
+    distance = ellipse_distance(size, rng.uniform(0, size), rng.uniform(1, 1.4), rng.uniform(0, np.pi))
+    scene *= 1 - np.float32(rng.uniform(0.5, 0.95)) * (radius * rng.uniform(1.5, 3) - distance).clip(0, 1)[..., None]
+    scene += (log_uniform(rng, 0.4, 2) * (radius - distance).clip(0, 1))[..., None] * _led_colour(rng)
+
+
+def add_pale_patch(scene: Scene, rng: Rng, brightness: float) -> None:
+    """A sunlit gap or a scrap of paper. The lens gives its edges a coloured fringe, which gathers in its corners."""
+    mask = np.zeros(scene.shape[:2], np.uint8)
+    shape = rng.normal(0, 1, (rng.integers(3, 6), 2)) * (1, log_uniform(rng, 0.1, 1))
+    turn = np.linalg.qr(rng.normal(0, 1, (2, 2))).Q
+    corners = rng.uniform(0, mask.shape[::-1]) + log_uniform(rng, 15, 110) * shape @ turn
+    cover = cv2.fillPoly(mask, [corners.astype(np.int32)], (255,), cv2.LINE_AA).astype(np.float32) / 255
+    fringed = rng.choice(3, p=(0.5, 0.2, 0.3))
+    for channel in range(3):
+        own = blurred(cover, rng.uniform(1, 2.5) if channel == fringed else 0.7)
+        scene[..., channel] += own * (np.float32(brightness * rng.uniform(0.8, 1)) - scene[..., channel])
+
+
+def _led_colour(rng: Rng) -> np.ndarray:
+    return (rng.choice(LED_COLOURS) ** rng.uniform(0.5, 1.2)).astype(np.float32)
 
 
 def _steel_tint(rng: Rng, scene: Scene) -> np.ndarray:
@@ -123,15 +178,6 @@ def _steel_tint(rng: Rng, scene: Scene) -> np.ndarray:
 
 
 def _pigment(rng: Rng) -> np.ndarray:
-    colour = PIGMENTS[rng.choice(len(PIGMENTS), p=(0.4, 0.2, 0.1, 0.2, 0.1))] * rng.uniform(0.75, 1.1, 3)
-    colour *= rng.uniform(0.6, 1)
-    return colour if rng.random() < 0.7 else scenery.paint(rng, 1)
-
-
-def _text(rng: Rng, picture: np.ndarray) -> np.ndarray:
-    """How much of each pixel a line of random letters covers."""
-    mask = Image.new("L", picture.shape[1::-1])
-    letters = "".join(rng.choice(list(string.ascii_letters + string.digits + "  -:!"), rng.integers(4, 20)))
-    place = tuple(rng.uniform((-0.2, 0), 0.9) * mask.size)
-    ImageDraw.Draw(mask).text(place, letters, 255, font_size=int(log_uniform(rng, 10, 90)))
-    return np.asarray(mask, np.float32)[..., None] / 255
+    colour = PIGMENTS[rng.choice(len(PIGMENTS), p=(0.35, 0.2, 0.1, 0.17, 0.18))] ** rng.uniform(0.8, 1.5, 3)
+    colour *= rng.uniform(0.6, 1.15)
+    return colour if rng.random() < 0.8 else scenery.paint(rng, 1)

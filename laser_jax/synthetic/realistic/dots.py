@@ -1,9 +1,11 @@
-"""Frames with a laser dot."""
+"""Frames with laser dots."""
 
 import numpy as np
 
+from laser_jax.media.images import Rgb
 from laser_jax.synthetic import lasers, light
 from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform, sometimes
+from laser_jax.synthetic.realistic import decoys
 from laser_jax.synthetic.realistic.drawing import Field, ellipse_distance, noise
 from laser_jax.synthetic.realistic.labels import Labelled, of_plain_frame
 from laser_jax.synthetic.realistic.laser import Laser
@@ -11,39 +13,72 @@ from laser_jax.synthetic.realistic.shots import Shot
 from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.synthetic.scenery import Size
 
-PLAIN_SHARE = 0.2  # These come from the plain renderer, whose light and decoys differ.
+PLAIN_SHARE = 0.15  # These come from the plain renderer, whose light and decoys differ.
 CLEAR_LEVELS = 50  # A dot that adds this much to some channel, above the noise, is clearly seen.
 CLEAR_BRIGHTNESS = 200  # And its brightest channel must reach this, unless the scene is dark.
+DARK_LEVEL = 40  # In a scene with nothing brighter, a dot may be dim, huge or long, as on a beam profiler.
 PLACES_TRIED = 4
+SEVERAL_SHARE = 0.25  # Of frames with a dot, those with more than one.
+LARGE_SHARE = 0.12
 
 
 def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
-    """Mostly one dot, from a pinpoint to a ragged blob, among pins, glints and lamps."""
+    """Mostly one dot, from a pinpoint to a ragged blob, among pins, glints, LEDs and lamps."""
     if rng.random() < PLAIN_SHARE:
         return of_plain_frame(*lasers.spot_frame(rng, size))
     shot = Shot.random(rng, size, photos, plant_share=0.1, beads=3.5)
-    _add_lights(shot.unlit, rng, room_light=float(np.percentile(shot.unlit[::6, ::6], 90)))
+    if rng.random() < 0.06:
+        shot.unlit[:] *= 0.01**shot.camera.gamma
+    elif rng.random() < 0.7:
+        _add_lights(shot.unlit, rng, room_light=float(np.percentile(shot.unlit[::6, ::6], 90)))
     unlit = shot.camera.develop(shot.unlit)
-    clear_brightness = min(CLEAR_BRIGHTNESS, 1.6 * CLEAR_LEVELS + 2 * int(unlit[::4, ::4].max()))
     for _ in range(PLACES_TRIED if rng.random() < lasers.PRESENT_SHARE else 0):
-        centre = lasers.random_spot(rng, shot.size)
-        sigma = log_uniform(rng, 0.4, 1.6) if rng.random() < 0.65 else log_uniform(rng, 1.2, 5.5)
-        is_dazzling = rng.random() < (0.5 if shot.camera.grey else 0.85)
+        is_dark = unlit[::4, ::4].max() < DARK_LEVEL
+        is_large = rng.random() < (3 if is_dark else 1) * LARGE_SHARE
+        sigma = log_uniform(rng, 0.55, 1.8) if rng.random() < 0.65 else log_uniform(rng, 1.2, 5.5)
+        sigma = log_uniform(rng, 5, 28) if is_large else sigma
+        is_dazzling = rng.random() < (0.4 if is_dark or shot.camera.grey else 0.85)
         power = log_uniform(rng, 1.5, 60) if is_dazzling else shot.laser_power(rng, brightest=2)
         laser = Laser.random(rng, shot.camera, power, sigma)
-        reflected = laser.reflected(rng, power * _dot(rng, shot.size, centre[0], sigma), shot.surfaces)
-        lit = shot.camera.develop(shot.unlit + reflected)
-        x, y = centre[0].round().astype(int)
-        around = np.s_[max(0, y - 2) : y + 3, max(0, x - 2) : x + 3]
-        added = (lit[around].astype(int) - unlit[around]).max()
-        if added >= CLEAR_LEVELS + 3 * shot.camera.noise_levels and lit[around].max() >= clear_brightness:
-            return Labelled(shot.finish(lit, rng), [shot.to_frame(centre)])
+        centres = _centres(
+            rng, shot.size, several=not is_large and rng.random() < SEVERAL_SHARE, spacing=12 * sigma + 12
+        )
+        longest = 11 if is_dark and rng.random() < 0.5 else 3.5
+        irradiance = power * np.sum(
+            [rng.uniform(0.5, 1) * _dot(rng, shot.size, at, sigma, longest) for at in centres], axis=0
+        )
+        lit = shot.camera.develop(shot.unlit + laser.reflected(rng, irradiance, shot.surfaces))
+        is_tinted = not is_large or is_dark or _tint(lit, unlit) > CLEAR_LEVELS  # A large white blob is a lamp.
+        if is_tinted and all(_is_clear(shot, lit, unlit, centre) for centre in centres):
+            return Labelled(shot.finish(lit, rng), [shot.to_frame(centre[None]) for centre in centres])
     return Labelled(shot.finish(unlit, rng), [])
 
 
-def _dot(rng: Rng, size: Size, centre: np.ndarray, sigma: float) -> Field:
-    """A slanting surface or a moving hand draws a dot out, and a rough surface frays a large one."""
-    stretch = 1 + 2.5 * rng.random() ** (2 if sigma > 1.5 else 5)
+def _centres(rng: Rng, size: Size, several: bool, spacing: float) -> list[np.ndarray]:
+    centres = [lasers.random_spot(rng, size)[0]]
+    for _ in range(int(log_uniform(rng, 1, 9)) if several else 0):
+        (centre,) = lasers.random_spot(rng, size)
+        if np.hypot(*(centres - centre).T).min() > spacing:
+            centres.append(centre)
+    return centres
+
+
+def _is_clear(shot: Shot, lit: Rgb, unlit: Rgb, centre: np.ndarray) -> bool:
+    x, y = centre.round().astype(int)
+    around = np.s_[max(0, y - 2) : y + 3, max(0, x - 2) : x + 3]
+    added = (lit[around].astype(int) - unlit[around]).max()
+    clear_brightness = min(CLEAR_BRIGHTNESS, CLEAR_LEVELS + 2 * int(unlit[::4, ::4].max()))
+    return bool(added >= CLEAR_LEVELS + 3 * shot.camera.noise_levels and lit[around].max() >= clear_brightness)
+
+
+def _tint(lit: Rgb, unlit: Rgb) -> int:
+    """The most colour that the laser adds anywhere, in levels."""
+    return int(np.ptp(lit[::4, ::4].astype(int) - unlit[::4, ::4], axis=2).max())
+
+
+def _dot(rng: Rng, size: Size, centre: np.ndarray, sigma: float, longest: float) -> Field:
+    """A slanting surface, a moving hand or astigmatism draws a dot out, and a rough surface frays a large one."""
+    stretch = 1 + (min(longest, 45 / sigma) - 1) * rng.random() ** (2 if sigma > 1.5 else 5)
     distance = ellipse_distance(size, centre, stretch, rng.uniform(0, np.pi)) / sigma
     if sigma > 1.5 and rng.random() < 0.5:
         distance *= np.exp(rng.uniform(0, 0.2) * noise(rng, size, sigma * rng.uniform(1, 3)))
@@ -55,13 +90,17 @@ def _dot(rng: Rng, size: Size, centre: np.ndarray, sigma: float) -> Field:
 def _add_lights(scene: Scene, rng: Rng, room_light: float) -> None:
     """Lamps are far larger than a dot. Glints are no brighter than the room, or else long."""
     size = scene.shape[1], scene.shape[0]
-    if rng.random() < 0.15:
+    if rng.random() < 0.3:
         colour = np.array([1, 0.9, 0.7]) ** rng.uniform(-1, 3)
-        sigma = rng.uniform(10, 24)
-        lamp = Glow(colour / colour.max(), rng.uniform(1, 5), sigma, rng.uniform(0, 0.4), sigma * 1.5)
+        sigma = rng.uniform(6, 24)
+        lamp = Glow(colour / colour.max(), rng.uniform(0.7, 5), sigma, rng.uniform(0, 0.4), sigma * 1.5)
         light.add_dot(scene, rng, rng.uniform(0, size), lamp, stretch=rng.uniform(1, 1.6))
-    for _ in range(rng.poisson(1.5)):
+    for _ in range(rng.poisson(2)):
         is_long = rng.random() < 0.5
         power = room_light * (rng.uniform(0.5, 3) if is_long else rng.uniform(0.1, 0.6))
         glint = Glow(rng.uniform(0.85, 1, 3), power, log_uniform(rng, 0.5, 2))
         light.add_dot(scene, rng, rng.uniform(0, size), glint, stretch=rng.uniform(4.5, 9) if is_long else 1.3)
+    for _ in range(rng.poisson(0.3)):
+        decoys.add_pale_patch(scene, rng, brightness=max(room_light, 0.3) * rng.uniform(1, 4))
+    for _ in range(rng.poisson(0.15)):
+        decoys.add_indicator(scene, rng)

@@ -1,18 +1,17 @@
 """Drawing soft curves, random textures and blurs on float arrays."""
 
+import cv2
 import numpy as np
 from jaxtyping import Float
-from PIL import Image
-from scipy import ndimage
 
-from laser_jax.polylines import arc_length
+from laser_jax.lines.polylines import arc_length
 from laser_jax.synthetic.light import Rng
 from laser_jax.synthetic.scenery import Size
 
 Field = Float[np.ndarray, "height width"]
 Curve = Float[np.ndarray, "points 2"]  # x and y, about one pixel apart.
 
-GAUSSIAN_RADIUS = 4  # In standard deviations. Even a line 100 times too bright for the sensor has faded by then.
+GAUSSIAN_RADIUS = 4.5  # In standard deviations. Even a line 300 times too bright for the sensor has faded by then.
 
 
 def gaussian_curve(size: Size, curve: Curve, sigma: np.ndarray | float, peak: np.ndarray | float) -> Field:
@@ -64,15 +63,15 @@ def wander(rng: Rng, count: int, grain: float) -> np.ndarray:
     return noise(rng, (count, 1), grain)[0]
 
 
-def blurred(field: Field, sigma: float) -> Field:
-    """A Gaussian blur. A wide one is done at a lower resolution, which is much quicker."""
-    factor = max(1, int(sigma / 1.5))
+def blurred(field: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian blur, of any number of channels. A wide one is done at a lower resolution, which is much quicker."""
+    factor = max(1, int(sigma / 2))
     if factor == 1:
-        return ndimage.gaussian_filter(field, sigma)
-    height, width = field.shape
-    small = Image.fromarray(field).resize((-(-width // factor), -(-height // factor)), Image.Resampling.BILINEAR)
-    return resized(ndimage.gaussian_filter(np.asarray(small), sigma / factor), (width, height)).clip(0)
+        return cv2.GaussianBlur(field, (0, 0), sigma)
+    height, width = field.shape[:2]
+    small = cv2.resize(field, (-(-width // factor), -(-height // factor)), interpolation=cv2.INTER_AREA)
+    return cv2.resize(cv2.GaussianBlur(small, (0, 0), sigma / factor), (width, height))
 
 
-def resized(field: Field, size: Size) -> Field:
-    return np.asarray(Image.fromarray(field).resize(size, Image.Resampling.BICUBIC))
+def resized(field: np.ndarray, size: Size) -> np.ndarray:
+    return cv2.resize(field, size, interpolation=cv2.INTER_CUBIC)

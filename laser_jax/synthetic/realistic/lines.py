@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from laser_jax.lines.polylines import normals, runs, simplified
 from laser_jax.media.images import Rgb
-from laser_jax.polylines import runs, simplified
 from laser_jax.synthetic import lasers
 from laser_jax.synthetic.light import Rng, log_uniform, segment
 from laser_jax.synthetic.realistic import decoys, labels, paths
-from laser_jax.synthetic.realistic.drawing import Curve, gaussian_curve
+from laser_jax.synthetic.realistic.drawing import Curve, Field, gaussian_curve
 from laser_jax.synthetic.realistic.labels import Labelled
 from laser_jax.synthetic.realistic.laser import Laser
-from laser_jax.synthetic.realistic.shots import Shot
+from laser_jax.synthetic.realistic.shots import DARK_WHITE, Shot
 from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.synthetic.scenery import Size
 
@@ -26,31 +26,41 @@ ROOMY_PX = 400  # Only a frame this high gets heaps and rivals. In a smaller one
 HEAPED_SHARE = 0.2
 RIVALLED_SHARE = 0.25  # Of beams, those beside a shorter line that would otherwise be the beam.
 RUNS_ON_SHARE = 0.15  # Of ends, those that lie far out, and mostly beyond the frame.
-LABEL_TOLERANCE_PX = 0.15  # How far a label's straight segments may stray from the curve.
+FAMILY_SHARE = 0.08  # Of frames with stripes, those with many parallel ones or a grid.
+RING_SHARE = 0.03
+REFLECTED_SHARE = 0.06
+DAZZLING_SHARE = 0.1  # Of lasers, those so bright that only a thin rim beside their white core keeps its colour.
+LABEL_TOLERANCE_PX = 0.05  # How far a label's straight segments may stray from the curve.
 
 
 def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
-    """None to four laser lines over relief: parallel, crossing or unrelated."""
-    shot = Shot.random(rng, size, photos, plant_share=0.3)
+    """None to four laser lines over relief, a ring, or a family of parallel lines."""
+    shot = Shot.random(rng, size, photos, plant_share=0.27)
     if rng.random() < (0.5 if shot.camera.grey else 0.1):
         decoys.add_sparks(shot.unlit, rng)
-    laser = _line_laser(rng, shot, widest_sigma=11)
-    angle = rng.choice([0, np.pi / 2]) + rng.normal(0, 0.08) if rng.random() < 0.5 else rng.uniform(0, np.pi)
-    pieces = []
-    for _ in range(rng.choice(5, p=(0.14, 0.5, 0.24, 0.08, 0.04)) if laser.sigma < 4 else 1):
-        pieces += paths.over_relief(rng, shot.size, angle)
-        angle += rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
-    lit, unlit = _expose(rng, shot, laser, pieces, evenness=rng.uniform(0, 0.6))
+    # A very wide line is out of focus, and so faint that it shows only in the dark.
+    laser = _line_laser(rng, shot, widest_sigma=32 if shot.white < DARK_WHITE and rng.random() < 0.4 else 7)
+    sheets, spacing = _sheets(rng, shot, laser.sigma)
+    evenness = rng.uniform(0, 0.6) if np.isinf(spacing) else rng.uniform(0.6, 1)
+    irradiance = np.zeros(shot.size[::-1], np.float32)
+    for number, sheet in enumerate(sheets):
+        dimming = log_uniform(rng, 0.1, 1) if number and rng.random() < 0.35 else 1
+        irradiance += dimming * _irradiance(rng, shot, laser, sheet, evenness)
+    pieces = [piece for sheet in sheets for piece in sheet]
+    if pieces and laser.sigma < 4 and rng.random() < REFLECTED_SHARE:
+        irradiance += _reflection(rng, shot, laser, max(pieces, key=len))
+    lit, unlit = _expose(rng, shot, laser, irradiance)
 
     result = Labelled(shot.finish(lit, rng), [])
     enlargement = size[0] / shot.size[0]
     for piece in pieces:
-        clarity = labels.visibility(shot.camera, lit, unlit, piece, laser.sigma)
+        clarity = labels.visibility(shot.camera, lit, unlit, piece, laser.sigma, spacing / 2)
         doubtful = clarity > labels.DOUBTFUL
         for run in runs(clarity >= 1):
             if len(piece[run]) >= max(paths.SHORTEST_PIECE_PX, 4 * laser.sigma):  # Anything shorter is a dot.
                 result.shapes.append(simplified(shot.to_frame(piece[run]), LABEL_TOLERANCE_PX))
-                result.widths_px.append(enlargement * labels.visible_width(lit, unlit, piece[run], laser.sigma))
+                width_px = labels.visible_width(lit, unlit, piece[run], laser.sigma, spacing / 2)
+                result.widths_px.append(enlargement * width_px)
                 doubtful[run] = False
         for run in runs(doubtful):
             if len(piece[run]) > 1:
@@ -73,7 +83,8 @@ def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         others += beside_it
         for _ in range(LASERS_TRIED):
             laser = _line_laser(rng, shot, widest_sigma=5)
-            lit, unlit = _expose(rng, shot, laser, beam + others, evenness=rng.uniform(0.4, 0.9))
+            irradiance = _irradiance(rng, shot, laser, beam + others, evenness=rng.uniform(0.4, 0.9))
+            lit, unlit = _expose(rng, shot, laser, irradiance)
             if not beam:
                 return Labelled(shot.finish(lit, rng), [])
             ends = _visible_ends(shot, lit, unlit, np.concatenate(beam), laser.sigma)
@@ -81,9 +92,35 @@ def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
                 return Labelled(shot.finish(lit, rng), [ends])
 
 
+def _sheets(rng: Rng, shot: Shot, sigma: float) -> tuple[list[list[Curve]], float]:
+    """The pieces that each sheet or family of sheets draws, and a family's spacing, which is infinite for none."""
+    kind, angle = rng.random(), shot.heading
+    if kind < FAMILY_SHARE and sigma < 2.5:
+        spacing = log_uniform(rng, 5 + 3 * sigma, 45)
+        angles = [angle, angle + rng.normal(np.pi / 2, 0.15)] if spacing > 11 and rng.random() < 0.35 else [angle]
+        return [paths.parallel(rng, shot.size, each, spacing) for each in angles], spacing
+    if kind > 1 - RING_SHARE and sigma < 4:
+        return [paths.ring(rng, shot.size)], np.inf
+    sheets = []
+    for _ in range(rng.choice(5, p=(0.2, 0.5, 0.21, 0.06, 0.03)) if sigma < 4 else 1):
+        sheets.append(paths.over_relief(rng, shot.size, angle, scale=max(1, sigma / 4)))
+        angle += rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+    return sheets, np.inf
+
+
+def _reflection(rng: Rng, shot: Shot, laser: Laser, piece: Curve) -> Field:
+    """A second, fainter and softer image of a line, which a shiny surface casts beside it. It gets no label."""
+    side, (first, last) = rng.choice([-1, 1]), rng.uniform(8 * laser.sigma + 4, 60, 2)
+    aside = side * np.linspace(first, last, len(piece))
+    ghost = piece + aside[:, None] * normals(piece)[len(piece) // 2]
+    sigma, peak = laser.along(rng, ghost, evenness=0.2)
+    faintness = log_uniform(rng, 0.008, 0.06) / max(1, laser.power)
+    return gaussian_curve(shot.size, ghost, sigma * rng.uniform(2, 4) + 1, faintness * peak)
+
+
 def _visible_ends(shot: Shot, lit: Rgb, unlit: Rgb, curve: Curve, sigma: float) -> Curve | None:
     """None for a beam that has no right label: a short or mostly faint one, or one that fades out slowly."""
-    clarity = labels.visibility(shot.camera, lit, unlit, curve, sigma)
+    clarity = labels.visibility(shot.camera, lit, unlit, curve, sigma, np.inf)
     clear, perhaps = np.flatnonzero(clarity >= 1), np.flatnonzero(clarity > labels.DOUBTFUL)
     if len(clear) <= CLEAR_SHARE * len(perhaps) or np.ptp(perhaps) - np.ptp(clear) > LONGEST_FADE_PX:
         return None
@@ -141,15 +178,21 @@ def _line_laser(rng: Rng, shot: Shot, widest_sigma: float) -> Laser:
     sigma = log_uniform(rng, 0.38, 2) if rng.random() < 0.75 else log_uniform(rng, 1.5, widest_sigma)
     if shot.camera.colour_smear_px > 3 and rng.random() < 0.7:  # Such cameras look from afar, so lines are thin.
         return Laser.random(rng, shot.camera, shot.laser_power(rng, brightest=2), log_uniform(rng, 0.55, 1.6))
-    return Laser.random(rng, shot.camera, shot.laser_power(rng, brightest=40), sigma)
+    is_dazzling = sigma < 5 and rng.random() < DAZZLING_SHARE
+    power = log_uniform(rng, 10, 300) if is_dazzling else shot.laser_power(rng, brightest=40)
+    return Laser.random(rng, shot.camera, power, sigma)
 
 
-def _expose(rng: Rng, shot: Shot, laser: Laser, pieces: list[Curve], evenness: float) -> tuple[Rgb, Rgb]:
-    """The developed frame with the laser on, and with it off."""
-    unlit = shot.camera.develop(shot.unlit)
-    if not pieces:
-        return unlit, unlit
+def _irradiance(rng: Rng, shot: Shot, laser: Laser, pieces: list[Curve], evenness: float) -> Field:
     irradiance = np.zeros(shot.size[::-1], np.float32)
     for piece in pieces:
         irradiance += gaussian_curve(shot.size, piece, *laser.along(rng, piece, evenness))
+    return irradiance
+
+
+def _expose(rng: Rng, shot: Shot, laser: Laser, irradiance: Field) -> tuple[Rgb, Rgb]:
+    """The developed frame with the laser on, and with it off."""
+    unlit = shot.camera.develop(shot.unlit)
+    if not irradiance.any():
+        return unlit, unlit
     return shot.camera.develop(shot.unlit + laser.reflected(rng, irradiance, shot.surfaces)), unlit

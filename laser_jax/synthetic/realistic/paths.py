@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from laser_jax.polylines import resampled, runs
+from laser_jax.lines.polylines import resampled, runs
 from laser_jax.synthetic.light import Rng, log_uniform, sometimes
 from laser_jax.synthetic.realistic.drawing import Curve, wander
 from laser_jax.synthetic.scenery import Size
@@ -10,18 +10,19 @@ from laser_jax.synthetic.scenery import Size
 SHORTEST_PIECE_PX = 8
 
 
-def over_relief(rng: Rng, size: Size, angle: float) -> list[Curve]:
+def over_relief(rng: Rng, size: Size, angle: float, scale: float = 1) -> list[Curve]:
     """The pieces of a sheet of laser light that runs at `angle` across faces, edges, round things and rubble.
 
     Seen from beside the laser, a surface's height becomes a sideways shift of the line. An edge makes a kink, a step
-    breaks the line, and whatever is hidden or in shadow leaves a gap.
+    breaks the line, and whatever is hidden or in shadow leaves a gap. `scale` enlarges the relief, as a closer
+    camera does.
     """
-    half = np.hypot(*size) / 2
+    half = np.hypot(*size) / 2 / scale
     along, end = -half, half
     if rng.random() < 0.3:  # The line ends inside the frame.
         along = rng.uniform(-0.8, 0.2) * half
         end = along + rng.uniform(0.15, 1.2) * half
-    typical_face_px, across = log_uniform(rng, 35, 500), 0.0
+    typical_face_px, across = log_uniform(rng, 35, 900), 0.0
     pieces: list[list[Curve]] = [[]]
     while along < end:
         steps = np.arange(max(SHORTEST_PIECE_PX, min(end - along, typical_face_px * rng.uniform(0.2, 1.8))))
@@ -35,7 +36,35 @@ def over_relief(rng: Rng, size: Size, angle: float) -> list[Curve]:
             along += log_uniform(rng, 5, 50) if not is_step or rng.random() < 0.5 else rng.uniform(-2, 2)
             pieces.append([])
     centre = rng.uniform(0.15, 0.85, 2) * size
-    return [_placed(np.concatenate(faces), centre, angle) for faces in pieces if faces]
+    return [_placed(scale * np.concatenate(faces), centre, angle) for faces in pieces if faces]
+
+
+def parallel(rng: Rng, size: Size, angle: float, spacing: float) -> list[Curve]:
+    """The pieces of a few or many evenly spaced lines, as a diffraction grating casts them on one surface."""
+    diagonal = np.hypot(*size)
+    count = int(min(log_uniform(rng, 3, 80), diagonal / spacing))
+    reach = rng.uniform(0.3, 1.2, 2) * diagonal / 2
+    along = np.arange(-reach[0], reach[1])
+    centre, fanning = rng.uniform(0.3, 0.7, 2) * size, sometimes(rng, 0.5, rng.normal(0, 0.3)) / diagonal
+    # One round hill shifts them all, and a step may cut across it.
+    hill_px, hill_place = rng.uniform(0.1, 0.4) * diagonal, rng.normal(0, 0.15 * diagonal, 2)
+    hill_height = sometimes(rng, 0.7, rng.uniform(-0.45, 0.45) * hill_px)
+    step_place, step_height = rng.uniform(-reach[0], reach[1]), sometimes(rng, 0.25, rng.uniform(0.3, 0.7) * spacing)
+    pieces = []
+    for across in spacing * (np.arange(count) - count / 2):
+        hill = np.exp(-((along - hill_place[0]) ** 2 + (across - hill_place[1]) ** 2) / hill_px**2)
+        line = np.column_stack([along, across * (1 + fanning * along) + hill_height * hill])
+        before, after = line[along < step_place], line[along >= step_place] + (0, step_height)
+        pieces += [before, after] if step_height else [line]
+    return [_placed(piece, centre, angle) for piece in pieces if len(piece) >= SHORTEST_PIECE_PX]
+
+
+def ring(rng: Rng, size: Size) -> list[Curve]:
+    """All or most of an ellipse, as a cone of light draws it inside a pipe."""
+    radius = rng.uniform(0.15, 0.7) * min(size)
+    turn = np.arange(0, 2 * np.pi * min(1, rng.uniform(0.4, 1.5)), 1 / radius)
+    outline = radius * np.column_stack([np.cos(turn), rng.uniform(0.5, 1) * np.sin(turn)])
+    return [_placed(outline, rng.uniform(0.3, 0.7, 2) * size, rng.uniform(0, 2 * np.pi))]
 
 
 def nearly_straight(rng: Rng, ends: Curve) -> list[Curve]:
@@ -71,7 +100,7 @@ def over_a_heap(rng: Rng, pieces: list[Curve]) -> tuple[list[Curve], list[Curve]
 def hanging_wire(rng: Rng, size: Size) -> Curve:
     """A straight or gently curling line of any length."""
     count = int(rng.uniform(0.15, 1.4) * max(size))
-    curl = rng.choice([0, 0.05, 0.7]) * wander(rng, count, rng.uniform(50, 200))
+    curl = rng.choice([0, 0.05, 0.3, 0.8]) * wander(rng, count, rng.uniform(50, 200))
     heading = curl + (rng.normal(np.pi / 2, 0.25) if rng.random() < 0.5 else rng.uniform(0, np.pi))
     curve = np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(axis=0)
     return curve - curve[count // 2] + rng.uniform(0, size)

@@ -2,22 +2,23 @@
 
 import dataclasses
 
+import cv2
 import numpy as np
-from PIL import Image
 
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import camera as codecs
 from laser_jax.synthetic import scenery
 from laser_jax.synthetic.light import Rng, Scene, log_uniform
-from laser_jax.synthetic.realistic import decoys, surfaces
+from laser_jax.synthetic.realistic import decoys, overlays, surfaces
 from laser_jax.synthetic.realistic.camera import Camera
-from laser_jax.synthetic.realistic.drawing import Curve, noise
+from laser_jax.synthetic.realistic.drawing import Curve, noise, resized
 from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.synthetic.scenery import Size
 
-GREY_SHARE = 0.13
-CAPTION_SHARE = 0.08
-BOX_COUNT_SHARES = (0.72, 0.16, 0.12)  # Of frames, those with no, one and two boxes drawn on them.
+GREY_SHARE = 0.17
+DARK_WHITE = 0.12  # A scene is dark if a white surface in it is no brighter than this.
+# Against other cameras, a plant's software draws much on its frames, and that of a grey measuring camera little.
+PLANT_OVERLAYS, GREY_OVERLAYS = 3.5, 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Shot:
     unlit: Scene  # The scene's light without the laser, in linear units.
     frame_size: Size  # Many cameras enlarge their picture, so this may be more than `size`.
     white: float  # How bright a white surface is, in the same units.
+    heading: float  # The angle at which a laser line runs, if the shot has one.
+    in_plant: bool
 
     @classmethod
     def random(cls, rng: Rng, frame_size: Size, photos: Photos, plant_share: float, beads: float = 0.8) -> "Shot":
@@ -35,9 +38,13 @@ class Shot:
         size = round(frame_size[0] / enlargement), round(frame_size[1] / enlargement)
         in_plant = rng.random() < plant_share
         camera = Camera.random(rng, grey=rng.random() < GREY_SHARE, surveillance=in_plant and rng.random() < 0.75)
-        picture = surfaces.steelwork(rng, size, photos) if in_plant else surfaces.any_surfaces(rng, size, photos)
-        if not in_plant:
-            for add, usual_count in ((decoys.add_wire, 0.6), (decoys.add_print, 0.2), (decoys.add_bead, beads)):
+        heading = rng.choice([0, np.pi / 2]) + rng.normal(0, 0.08) if rng.random() < 0.5 else rng.uniform(0, np.pi)
+        if in_plant:
+            picture = surfaces.steelwork(rng, size, photos)
+        else:
+            picture = surfaces.any_surfaces(rng, size, photos, heading)
+            things = {decoys.add_moire: 0.06, decoys.add_wire: 0.75, decoys.add_print: 0.2, decoys.add_bead: beads}
+            for add, usual_count in things.items():
                 for _ in range(rng.poisson(usual_count)):
                     add(picture, rng)
         exposure = _exposure(rng, camera, in_plant)
@@ -47,10 +54,16 @@ class Shot:
         brightest_rope = (0.5 if camera.grey else 2.5) * white
         for _ in range(rng.poisson(1.8 if in_plant else 0.7)):
             decoys.add_shining_rope(scene, rng, brightest_rope)
+        for _ in range(rng.poisson(0.6 if camera.grey else 0.2)):
+            decoys.add_rim(scene, rng, 1.5 * white)
+        for _ in range(rng.poisson(0.2)):
+            decoys.add_pale_patch(scene, rng, rng.uniform(0.8, 3) * white)
+        if rng.random() < 0.04:
+            decoys.add_led_strip(scene, rng)
         if rng.random() < 0.25:  # Dust or haze.
             veil = (rng.uniform(0, 0.3) * (1 + 0.6 * noise(rng, size, rng.uniform(40, 150)))).clip(0, 1)[..., None]
             scene += veil * (np.float32((exposure * rng.uniform(0.3, 0.7)) ** camera.gamma) - scene)
-        return cls(camera, picture, scene, frame_size, white)
+        return cls(camera, picture, scene, frame_size, white, heading, in_plant)
 
     @property
     def size(self) -> Size:
@@ -65,17 +78,14 @@ class Shot:
         return log_uniform(rng, faintest, max(faintest, brightest) if rng.random() < 0.6 else 4 * faintest)
 
     def finish(self, developed: Rgb, rng: Rng) -> Rgb:
-        """Add noise, enlarge, and perhaps caption the frame and pass it through a video codec."""
-        noisy = Image.fromarray(self.camera.add_noise(developed, rng))
-        frame = np.array(noisy.resize(self.frame_size, Image.Resampling.BICUBIC))
-        if rng.random() < CAPTION_SHARE:
-            decoys.add_on_screen_caption(frame, rng)
-        for _ in range(rng.choice(len(BOX_COUNT_SHARES), p=BOX_COUNT_SHARES)):
-            decoys.add_on_screen_box(frame, rng)
+        """Add noise, enlarge, and perhaps draw on the frame and pass it through a video codec."""
+        frame = resized(self.camera.add_noise(developed, rng), self.frame_size)
+        if self.white > DARK_WHITE:  # On black, nothing would tell a drawn line from a laser's.
+            overlays.add_any(frame, rng, GREY_OVERLAYS if self.camera.grey else PLANT_OVERLAYS if self.in_plant else 1)
         if rng.random() < 0.15:
             frame = codecs.h264(frame, int(rng.integers(20, 33)))
         if self.camera.grey:
-            frame = np.asarray(Image.fromarray(frame).convert("L").convert("RGB"))
+            frame = cv2.cvtColor(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
         return frame
 
     def to_frame(self, points: Curve) -> Curve:
@@ -86,9 +96,9 @@ class Shot:
 def _exposure(rng: Rng, camera: Camera, in_plant: bool) -> float:
     """How bright a white surface comes out. Scanners work in the dark, or behind a filter that hides the room."""
     dark_share_in_colour = 0.1 if in_plant else 0.25
-    if rng.random() < (0.55 if camera.grey else dark_share_in_colour):
+    if rng.random() < (0.5 if camera.grey else dark_share_in_colour):
         return log_uniform(rng, 0.01, 0.35)
-    return rng.uniform(0.35, 0.8) if camera.grey else rng.uniform(0.35, 1.45)
+    return rng.uniform(0.35, 1.2) if camera.grey else rng.uniform(0.35, 1.45)
 
 
 def _lighting(rng: Rng, size: Size, exposure: float, in_plant: bool) -> np.ndarray:

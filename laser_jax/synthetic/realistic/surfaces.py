@@ -7,13 +7,14 @@ from PIL import Image
 
 from laser_jax.synthetic import scenery
 from laser_jax.synthetic.light import Rng, Scene, log_uniform
-from laser_jax.synthetic.realistic.drawing import noise, turned_grid, wander
+from laser_jax.synthetic.realistic.drawing import blurred, ellipse_distance, noise, turned_grid, wander
 from laser_jax.synthetic.scenery import Size
 
 Photos = Sequence[Image.Image]
 
 
-def any_surfaces(rng: Rng, size: Size, photos: Photos) -> Scene:
+def any_surfaces(rng: Rng, size: Size, photos: Photos, heading: float) -> Scene:
+    """`heading` is the angle at which a laser line would run."""
     kind = rng.random()
     if kind < 0.55 and photos:
         picture = photograph(rng, size, photos)
@@ -21,9 +22,11 @@ def any_surfaces(rng: Rng, size: Size, photos: Photos) -> Scene:
         picture = scenery.dead_leaves(rng, size)
     else:
         picture = bare_wall(rng, size)
-    if rng.random() < 0.12:
-        add_calibration_board(picture, rng)
     if rng.random() < 0.15:
+        add_calibration_board(picture, rng, heading)
+    elif rng.random() < 0.14:
+        add_toy(picture, rng)
+    if rng.random() < 0.22:
         add_girders(picture, rng, rng.uniform(0, np.pi), colourful=True)
     return picture.clip(0, 1)
 
@@ -70,21 +73,41 @@ def bare_wall(rng: Rng, size: Size) -> Scene:
     return picture * (1 + log_uniform(rng, 0.005, 0.25) * grain)[..., None]
 
 
-def add_calibration_board(picture: Scene, rng: Rng) -> None:
-    """A chessboard or a grid of discs, which lasers are often photographed on."""
+def add_toy(picture: Scene, rng: Rng) -> None:
+    """A rounded thing of bright plastic or fruit, mostly red, orange or yellow, which may outshine the laser's glow."""
     size = picture.shape[1], picture.shape[0]
-    square_px = log_uniform(rng, 14, 110)
-    along, across = turned_grid(size, rng.uniform(0, size), rng.uniform(0, np.pi))
+    picture *= np.float32(rng.uniform(0.15, 1))
+    colour = np.array([1, rng.uniform(0.15, 0.85), rng.uniform(0.08, 0.4)], np.float32)
+    colour = colour if rng.random() < 0.8 else rng.permutation(colour)
+    for _ in range(rng.integers(3, 8)):
+        radius = log_uniform(rng, 0.04, 0.4) * max(size)
+        distance = ellipse_distance(
+            size, rng.uniform(0.1, 0.9, 2) * size, 1 + rng.uniform(0, 70 / radius), rng.uniform(0, np.pi)
+        )
+        roundness = (1 - (distance / radius) ** 2).clip(0) ** np.float32(rng.uniform(0.1, 0.5))
+        lit_side = np.roll(blurred(roundness, radius / 6), (rng.normal(0, 0.15, 2) * radius).astype(int), axis=(0, 1))
+        surface = (0.5 + rng.uniform(0.3, 0.9) * lit_side)[..., None] * colour ** np.float32(rng.uniform(0.6, 1.3))
+        cover = ((radius - distance) / np.float32(rng.uniform(1, 4))).clip(0, 1)[..., None]
+        picture += cover * (surface - picture)
+
+
+def add_calibration_board(picture: Scene, rng: Rng, heading: float) -> None:
+    """A chessboard or a grid of discs, which lasers are often photographed on. Its edges mostly run along the line."""
+    size = picture.shape[1], picture.shape[0]
+    square_px = log_uniform(rng, 12, 80)
+    along, across = turned_grid(size, rng.uniform(0, size), heading + rng.normal(0, rng.choice([0.06, 1])))
     u, v = along / square_px, across / (square_px * rng.uniform(0.6, 1))
     if rng.random() < 0.7:
         to_edge = np.sin(np.pi * u) * np.sin(np.pi * v) / np.pi
     else:
         to_edge = np.hypot(u % 1 - 0.5, v % 1 - 0.5) - 0.27
     white = (0.5 + to_edge * square_px / log_uniform(rng, 1, 5)).clip(0, 1)
-    extent = np.maximum(np.abs(u), np.abs(v)) - rng.integers(3, 7)
+    extent = np.maximum(np.abs(u), np.abs(v)) - rng.integers(2, 6)
     white[extent > 0] = 1
+    if rng.random() < 0.4:  # A printed frame, with a margin of paper outside it.
+        white[(extent > 0.1) & (extent < rng.uniform(0.25, 0.5))] = 0
     black, paper = rng.uniform(0.04, 0.4), rng.uniform(0.6, 1)
-    on_board = extent < 0.7
+    on_board = extent < rng.uniform(0.4, 1.1)
     picture[on_board] = (black + (paper - black) * white)[on_board, None]
 
 

@@ -66,6 +66,7 @@ class LabelOptions:
 
     target_name: str
     encoding: str = "utf-8"
+    repeats: bool = True  # Whether a frame with several spots is used.
 
     @property
     def target(self) -> Target:

@@ -35,13 +35,14 @@ def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
         return None
     if options.target.point_count is not None:
         raise options.wrong_target(str(folder.path), "laser-on and laser-off frames, which label stripes")
-    partners = _partners(on, off)
+    partner_of = partners(on, off)
     labels = {
-        capture: _label(capture.path, partners[capture].path) for capture in progress(on, "Tracing the laser", len(on))
+        capture: _label(capture.path, partner_of[capture].path)
+        for capture in progress(on, "Tracing the laser", len(on))
     }
 
     # If no line shows against an off frame, the laser may have been on in that frame too.
-    doubted = set(partners.values()) - {partners[capture] for capture in on if labels[capture].marks}
+    doubted = set(partner_of.values()) - {partner_of[capture] for capture in on if labels[capture].marks}
     for capture in off:
         if capture in doubted:
             labels[capture] = Label(capture.path, None, unusable="an off frame whose on frames are all left out")
@@ -51,27 +52,34 @@ def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
     return with_unlabelled(named, folder.pictures)
 
 
+def named(path: Path, name: Path, state: str) -> Capture:
+    """`name` is the path from the folder that was given."""
+    *folders, stem = _words(name)
+    plain_folders = tuple(folder for folder in folders if not STATE.fullmatch(folder))
+    return Capture(path, state, plain_folders, STATE.sub("", stem).strip(" _-."))
+
+
 def _capture(path: Path, root: Path) -> Capture | None:
     """A folder that is named for a state decides. Otherwise the last such word in the file's name does."""
-    *folders, stem = (part.casefold() for part in path.relative_to(root).with_suffix("").parts)
-    in_folders = [word[1] for name in folders if (word := STATE.fullmatch(name))]
-    states = in_folders or STATE.findall(stem)
-    if not states:
-        return None
-    plain_folders = tuple(name for name in folders if not STATE.fullmatch(name))
-    return Capture(path, states[-1], plain_folders, STATE.sub("", stem).strip(" _-."))
+    *folders, stem = _words(path.relative_to(root))
+    states = [word[1] for folder in folders if (word := STATE.fullmatch(folder))] or STATE.findall(stem)
+    return named(path, path.relative_to(root), states[-1]) if states else None
 
 
-def _partners(on: list[Capture], off: list[Capture]) -> dict[Capture, Capture]:
+def _words(name: Path) -> list[str]:
+    return [part.casefold() for part in name.with_suffix("").parts]
+
+
+def partners(on: list[Capture], off: list[Capture]) -> dict[Capture, Capture]:
     """Each on frame's off frame: its namesake, or else the one that looks most like it, from its folder if any is."""
     by_name = {(capture.folders, capture.stem): capture for capture in off}
     by_folder = defaultdict(list)
     for capture in off:
         by_folder[capture.folders].append(capture)
-    partners, unmatched = {}, defaultdict(list)
+    found, unmatched = {}, defaultdict(list)
     for capture in on:
         if namesake := by_name.get((capture.folders, capture.stem)):
-            partners[capture] = namesake
+            found[capture] = namesake
         else:
             unmatched[capture.folders].append(capture)
     for folders, captures in unmatched.items():
@@ -80,10 +88,8 @@ def _partners(on: list[Capture], off: list[Capture]) -> dict[Capture, Capture]:
             likeness.edge_sketches([functools.partial(_read, capture.path) for capture in side])
             for side in (captures, choices)
         )
-        partners |= {
-            capture: choices[np.argmax(theirs @ sketch)] for capture, sketch in zip(captures, ours, strict=True)
-        }
-    return partners
+        found |= {capture: choices[np.argmax(theirs @ sketch)] for capture, sketch in zip(captures, ours, strict=True)}
+    return found
 
 
 def _label(on_path: Path, off_path: Path) -> Label:

@@ -14,7 +14,8 @@ from laser_jax.detect import targets
 from laser_jax.detect.data.formats.folder import Folder, ImageFinder, with_unlabelled
 from laser_jax.detect.data.formats.label import Label, LabelOptions, Mark, key_points
 from laser_jax.detect.data.formats.numbers import decimal_marks, number_among
-from laser_jax.detect.geometry import Points, top_first
+from laser_jax.detect.geometry import top_first
+from laser_jax.detect.truth import Truth
 from laser_jax.media import files, images, video
 from laser_jax.messages import UserError
 
@@ -70,14 +71,16 @@ def read_file(path: Path, options: LabelOptions) -> list[Label]:
     return with_unlabelled(labels.values(), pictures)
 
 
-def write(path: Path, target_name: str, rows: Iterable[tuple[str, Points | None]]) -> None:
+def write(path: Path, target_name: str, rows: Iterable[tuple[str, Truth]]) -> None:
     columns = targets.named(target_name).label_columns
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["file", *columns, "present"])
-    for name, points in rows:
-        cells = [""] * len(columns) if points is None else [f"{value:.2f}" for value in top_first(points).flat]
-        writer.writerow([name, *cells, int(points is not None)])
+    for name, truth in rows:
+        for shape in truth.shapes:
+            writer.writerow([name, *(f"{value:.2f}" for value in top_first(shape.points).flat), 1])
+        if not truth.present:
+            writer.writerow([name, *[""] * len(columns), 0])
     files.write_text(path, text.getvalue())
 
 

@@ -1,0 +1,1 @@
+"""The nets, and running them over a frame."""

@@ -1,0 +1,1 @@
+"""The original PyTorch detector, which regresses the points from the whole frame."""

@@ -1,0 +1,1 @@
+"""What is written and drawn of a detector's results."""

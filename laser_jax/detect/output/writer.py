@@ -1,0 +1,165 @@
+"""What `predict` writes for a detector: its tables, overlays, and a report on each video."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from laser_jax.detect.detection import Detection
+from laser_jax.detect.model.predictor import HeatMapDetector
+from laser_jax.detect.output import pictures
+from laser_jax.detect.predictor import Detector
+from laser_jax.media import files, images, inputs, outputs, overlap, video
+from laser_jax.media.images import Rgb
+from laser_jax.media.inputs import Source
+from laser_jax.messages import UserError, progress, say
+from laser_jax.models import saved
+from laser_jax.report import page, tables
+from laser_jax.report.traces import Trace
+
+PREDICTIONS = "predictions.csv"
+FRAME_COLUMNS = ("source", "frame", "time_s")  # Every table starts with these.
+SAMPLE_FRAMES = 4
+
+
+class Writer:
+    """Runs a detector on files, and writes what it finds to one folder."""
+
+    def __init__(
+        self, detector: Detector, folder: outputs.Folder, overlays: bool, to_label: int, maps: bool = False
+    ) -> None:
+        self._draw: Callable[..., Rgb] = pictures.overlay_with_maps if maps else pictures.overlay
+        self._detector, self._folder, self._overlays, self._to_label = detector, folder, overlays, to_label
+        self._tables: Mapping[str, outputs.Table] = {}
+        self._sections: list[str] = []
+        self._frame_count = 0
+        self._found_any = False
+        self._sample: list[tuple[Detector, Rgb]] = []  # A few of the frames: the 1st, 10th, 100th and 1000th.
+
+    def write_all(self, sources: Sequence[Source], laser_off: Path | None = None) -> list[str]:
+        """Run on each file, and return the faults of those that failed."""
+        folder, target = self._folder, self._detector.target
+        paths = inputs.output_paths(sources, folder.path, _overlay_suffix)
+        off_frame_of = {}
+        if laser_off:
+            from laser_jax.detect.output import off_frames  # It loads label formats, as `guesses` does.
+
+            off_frame_of = off_frames.paired(sources, laser_off)
+        report = folder.path / "report.html"
+        if self._overlays:
+            folder.claim(paths)
+        if any(source.is_video for source in sources):
+            folder.claim([report])
+        headers = {PREDICTIONS: ("present", "confidence", *target.columns), **target.further_tables}
+        with contextlib.ExitStack() as stack:
+            self._tables = {
+                name: stack.enter_context(folder.table(name, (*FRAME_COLUMNS, *columns)))
+                for name, columns in headers.items()
+            }
+            first_pages = stack.enter_context(contextlib.closing(overlap.ahead(map(_opened, sources))))
+
+            def write(source: Source, path: Path) -> None:
+                pages = next(first_pages)
+                detector = self._detector.against(off_frame_of[source]) if off_frame_of else self._detector
+                if source.is_video:
+                    self._write_video(source, path)
+                else:
+                    self._write_image(source, path, pages, detector)
+
+            faults = inputs.work_through(sources, paths, write)
+        if self._sections:
+            files.write_text(report, page.render("Predictions", {}, self._sections))
+        if not self._found_any:
+            self._suggest_another_model()
+        return faults
+
+    def _write_image(self, source: Source, path: Path, pages: Iterable[Rgb], detector: Detector) -> None:
+        def detected() -> Iterator[tuple[Rgb, Detection]]:
+            for number, pixels in enumerate(pages):
+                found = self._detect(detector, pixels)
+                self._add_rows(source, number, None, found)
+                yield pixels, found
+
+        if self._overlays:
+            images.write(path, (self._draw(pixels, found, detector) for pixels, found in detected()))
+        else:
+            for _ in detected():
+                pass
+
+    def _write_video(self, source: Source, path: Path) -> None:
+        detector, target = self._detector, self._detector.target
+        trace, confidences = Trace(), []
+        with video.writer(path) if self._overlays else contextlib.nullcontext() as add_frame:
+
+            def write(frame: video.VideoFrame, pixels: Rgb, found: Detection) -> None:
+                self._add_rows(source, frame.number, frame.time_s, found)
+                if add_frame:
+                    add_frame(self._draw(pixels, found, detector), frame.time_s)
+
+            with overlap.behind(write) as start_writing:
+                for frame, pixels in progress(video.read_ahead(source.path), source.path.name):
+                    found = self._detect(detector, pixels)
+                    start_writing(frame, pixels, found)
+                    plotted = found.length_px if target.has_length else found.confidence
+                    trace.add(frame.time_s, np.nan if plotted is None else plotted, found.present)
+                    if self._to_label:
+                        confidences.append(found.confidence)
+        say(f"{source.name}: a {target.name} is present in {trace.present} of {trace.frames} frames.")
+        quantity = "length in px" if target.has_length else "confidence"
+        self._sections.append(trace.section(source.name.as_posix(), quantity))
+        if self._to_label:
+            from laser_jax.detect.output import (
+                guesses,  # It loads LabelMe's format, which plain prediction does not need.
+            )
+
+            output = self._folder.path
+            stem = "_".join(path.relative_to(output).with_suffix("").parts)
+            guesses.write(detector, source.path, np.array(confidences), self._to_label, output / "to_label", stem)
+
+    def _detect(self, detector: Detector, pixels: Rgb) -> Detection:
+        found = detector(pixels)
+        self._found_any |= found.present
+        self._frame_count += 1
+        if len(self._sample) < SAMPLE_FRAMES and self._frame_count == 10 ** len(self._sample):
+            self._sample.append((detector, pixels))
+        return found
+
+    def _add_rows(self, source: Source, number: int, time_s: float | None, found: Detection) -> None:
+        target = self._detector.target
+        place = [tables.inert(source.name.as_posix()), number, "" if time_s is None else f"{time_s:.4f}"]
+        self._tables[PREDICTIONS]([*place, int(found.present), f"{found.confidence:.4f}", *target.cells(found)])
+        for name, cells in target.further_rows(found):
+            if isinstance(cells, np.ndarray):
+                self._tables[name].add_numbers(place, cells)
+            else:
+                self._tables[name]([*place, *cells])
+
+    def _suggest_another_model(self) -> None:
+        target = self._detector.target
+        if target.alternative:
+            other = HeatMapDetector(saved.read_npz(saved.bundled()[target.alternative]), self._detector.crop)
+            for detector, pixels in self._sample:
+                if (other if detector.laser_off is None else other.against(detector.laser_off))(pixels).present:
+                    say(f"No {target.name} was found, but a laser line is there. Try --model={target.alternative}.")
+                    return
+
+
+def _opened(source: Source) -> Iterable[Rgb]:
+    """An image's pages, with the first already decoded. One that fails does so again when its turn comes."""
+
+    def pages() -> Iterator[Rgb]:
+        yield from () if source.is_video else images.read_rgb_pages(source.path)
+
+    try:
+        remaining = pages()
+        return itertools.chain(list(itertools.islice(remaining, 1)), remaining)
+    except (UserError, OSError):
+        return pages()
+
+
+def _overlay_suffix(source: Source) -> str:
+    if source.is_video:
+        return ".mp4"
+    return ".tif" if source.path.suffix.lower() in images.TIFF_SUFFIXES else ".jpg"

@@ -1,1 +1,0 @@
-"""From labelled polylines to training windows, and from the net's points to measured centre lines."""

@@ -1,0 +1,28 @@
+"""What the backbone's maps mean for stripes, and how a strip is laid along a line that they show."""
+
+import numpy as np
+
+from laser_jax.detect import arrays
+from laser_jax.detect.arrays import AnyArray
+from laser_jax.detect.model.readers import STEPS_IN_A_WIDTH
+
+LINE, OFFSET, DIRECTION, LOG_WIDTH = 0, slice(1, 3), slice(3, 5), 5
+WIDEST_PX = 200  # No line is wider. It bounds the time that a badly trained net can take.
+OVERRUN_STEPS = 8  # A strip runs this far past its chain's ends, so that the reader sees where the line stops.
+GUIDE_SIGMA = 3.0  # In steps. A chain's points scatter, and its strip follows them smoothed by this much.
+ROW_LOGIT = (
+    -1.0
+)  # Where the reader is as likely right as wrong on real frames. It trains on more decoys than they hold.
+
+
+def tangents(direction: AnyArray) -> AnyArray:
+    """From (cos 2θ, sin 2θ), of any length, to (cos θ, sin θ) or its opposite."""
+    xp = arrays.namespace(direction)
+    cos_twice = direction[..., 0] / arrays.norm(direction)
+    sign = 2 * (direction[..., 1] > 0).astype(np.float32) - 1
+    return xp.stack([xp.sqrt(abs(1 + cos_twice) / 2), sign * xp.sqrt(abs(1 - cos_twice) / 2)], axis=-1)
+
+
+def step_px(width_px: AnyArray) -> AnyArray:
+    """How far apart a strip's rows and its middle samples lie."""
+    return (width_px / STEPS_IN_A_WIDTH).clip(1, WIDEST_PX / STEPS_IN_A_WIDTH)

@@ -1,0 +1,73 @@
+"""Lines given by their vertices, as rows of x and y. Further columns are carried along."""
+
+import math
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+Points = Float[np.ndarray, "points 2"]  # Rows of x and y.
+Polyline = Float[np.ndarray, "vertices columns"]
+
+
+def arc_length(line: Polyline) -> Float[np.ndarray, " vertices"]:
+    """The distance along the line to each vertex."""
+    across, down = line[1:, 0] - line[:-1, 0], line[1:, 1] - line[:-1, 1]
+    return np.concatenate([[0], np.sqrt(across**2 + down**2).cumsum()])
+
+
+def length(line: Polyline) -> float:
+    return float(arc_length(line)[-1])
+
+
+def direction(line: Polyline) -> Float[np.ndarray, "2"]:
+    """The unit vector from the first vertex to the last."""
+    chord = line[-1, :2] - line[0, :2]
+    return chord / max(math.hypot(*chord), 1e-9)
+
+
+def resampled(line: Polyline) -> Polyline:
+    """Evenly spaced points about one pixel apart, from the first vertex to the last."""
+    distance = arc_length(line)
+    steps = int(distance[-1])
+    stations = np.arange(steps + 1) * (distance[-1] / max(steps, 1))
+    return np.column_stack([np.interp(stations, distance, column) for column in line.T])
+
+
+def simplified(line: Polyline, tolerance: float) -> Polyline:
+    """As few of the vertices as keep the line within this distance of all of them (Douglas and Peucker, 1973)."""
+    kept, stretches = {0, len(line) - 1}, [(0, len(line) - 1)]
+    while stretches:
+        first, last = stretches.pop()
+        chord, offsets = line[last] - line[first], line[first : last + 1] - line[first]
+        shares = (offsets @ chord / (chord @ chord + 1e-12)).clip(0, 1)
+        strays = np.hypot(*(offsets - shares[:, None] * chord).T)
+        if strays.max() > tolerance:
+            worst = first + int(strays.argmax())
+            kept.add(worst)
+            stretches += [(first, worst), (worst, last)]
+    return line[sorted(kept)]
+
+
+def normals(line: Polyline) -> Polyline:
+    """A unit vector across the line at each vertex."""
+    padded = np.concatenate([line[:1], line, line[-1:]])
+    across, down = (padded[2:] - padded[:-2]).T
+    lengths = np.sqrt(across**2 + down**2) + 1e-9
+    return np.column_stack([down / lengths, -across / lengths])
+
+
+def dot(a: Any, b: Any) -> Any:
+    """Of vectors along the last axis. JAX arrays work too, as they do for `cross`."""
+    return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1]
+
+
+def cross(a: Any, b: Any) -> Any:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+
+
+def runs(mask: Bool[np.ndarray, " vertices"]) -> list[slice]:
+    """The unbroken stretches where a sequence is true."""
+    padded = np.concatenate([[False], mask, [False]])
+    edges = np.flatnonzero(padded[1:] != padded[:-1])
+    return [slice(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]

@@ -1,0 +1,33 @@
+"""Reading and writing in threads of their own, so that they overlap with the nets."""
+
+import contextlib
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def ahead(items: Iterable[T]) -> Generator[T]:
+    """The items, each made while the caller works on the one before. None of them may be None."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, remaining, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, remaining, None)
+            yield item
+
+
+@contextlib.contextmanager
+def behind(work: Callable[..., None]) -> Iterator[Callable[..., None]]:
+    """Give a function that starts the work and returns. A call waits for the one before it, and raises its error."""
+    with ThreadPoolExecutor(1) as pool:
+        last: Future[None] = pool.submit(lambda: None)
+
+        def start(*arguments: Any) -> None:
+            nonlocal last
+            last.result()
+            last = pool.submit(work, *arguments)
+
+        yield start
+        last.result()
