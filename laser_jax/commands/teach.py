@@ -1,5 +1,6 @@
 """The verb `teach`."""
 
+import dataclasses
 from pathlib import Path
 
 from absl import flags
@@ -28,6 +29,7 @@ def run(values: flags.FlagValues) -> None:
         if not isinstance(detector, Detector) or not detector.target.has_length:
             raise UserError(f"{values.model} finds no lines. Teach with a model of stripes or of beams.")
         taught = teaching.teach(clip, detector, laser_off)
+        taught = dataclasses.replace(taught, settings={"name": site.name_for(path, taught.view)})
         site.write(taught, path)
         images.write(picture, [drawing.numbered(taught)])
     _describe(taught)

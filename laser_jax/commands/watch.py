@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -25,13 +26,24 @@ def run(values: flags.FlagValues) -> None:
     if not (values.site or values.model):
         raise UserError("Give --site, or --model. --help has an example of each.")
     taught = _read_site(values) if values.site else None
-    chosen = Settings(**(taught.settings if taught else {}) | given)
+    chosen = Settings(**(_from_file(taught, given) if taught else {}) | given)
     if not chosen.input:
         raise UserError("Give --input. --help has an example.")
     judge: Judge = SiteJudge(taught, chosen.judge_grey) if taught else _model_judge(values)
     if live.holds_password(chosen.input):
         say(f"Other users of this machine can see a command line. Put the password in {live.PASSWORD_VARIABLE}.")
     running.run(judge, chosen, chosen.camera(taught.size if taught else None), values.overwrite)
+
+
+def _from_file(taught: site.Site, given: dict[str, Any]) -> dict[str, Any]:
+    """A trial on a recording must not write into the live watch's record, or speak to its control room."""
+    stated = taught.settings
+    if not live.is_recording(given.get("input", "")) or live.is_recording(stated.get("input", "")):
+        return stated
+    left_out = [name for name in settings.OUTPUTS_OF_A_LIVE_WATCH if stated.get(name) and name not in given]
+    if left_out:
+        say(f"The input is a recording, so the site file's {', '.join(left_out)} go unused. A flag turns each on.")
+    return {name: value for name, value in stated.items() if name not in left_out}
 
 
 def _read_site(values: flags.FlagValues) -> site.Site:

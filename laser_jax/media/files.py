@@ -37,15 +37,17 @@ def child(folder: Path, *names: str) -> Path | None:
     return next((entries[name.casefold()] for name in names if name.casefold() in entries), None)
 
 
-def read_text(path: Path, encoding: str = "utf-8") -> str:
-    """A user's text file, less its byte-order mark."""
+def read_text(path: Path, encoding: str | None = "utf-8") -> str:
+    """A user's text file, less its byte-order mark. With no `encoding`, users can't name one, and it is UTF-8."""
     if not path.is_file():
         raise UserError(f"{path}: no such file.")
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB for a text file. Split it.")
     try:
-        return path.read_text(encoding=encoding).removeprefix("\ufeff")
+        return path.read_text(encoding=encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError:
+        if encoding is None:
+            raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         raise UserError(
             f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding in data.encoding "
             "(such as gbk, cp1252 or utf-16)."

@@ -4,7 +4,9 @@ An address may hold a password anywhere in it, so no message here repeats one, n
 """
 
 import collections
+import contextlib
 import dataclasses
+import functools
 import os
 import re
 import ssl
@@ -32,6 +34,8 @@ MAX_BACKLOG_S = 2.0
 FIRST_LOGIN_WAIT_S, LAST_LOGIN_WAIT_S = 300.0, 3600.0
 MAC_FPS = 30  # FFmpeg would ask for 29.97, which a Mac's cameras refuse.
 NOT_READY_WAIT_S = 0.005
+UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe")  # MJPEG over HTTP has no times. FFmpeg makes up 25 a second.
+UNTIMED_CREDIT = 10  # Such a stream is keeping up as long as a second of waiting goes with this many of decoding.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,11 +170,12 @@ class _Receiver(threading.Thread):
         self._options = options | {"analyzeduration": "500000", "fpsprobesize": "0"}
         self._newest: collections.deque[VideoFrame] = collections.deque(maxlen=1)
         self._arrived = threading.Condition()
-        self._origin, self._count = time.monotonic(), 0
+        self._origin, self._count = time.perf_counter(), 0
         self._complaint = ""
 
     def now(self) -> float:
-        return time.monotonic() - self._origin
+        """On Windows, `time.monotonic` may step by 16 ms, and two frames with one time count as a lost signal."""
+        return time.perf_counter() - self._origin
 
     def take(self, wait_s: float) -> VideoFrame | None:
         with self._arrived:
@@ -185,8 +190,9 @@ class _Receiver(threading.Thread):
                 wait_s = min(FIRST_LOGIN_WAIT_S * 2**self.refusals, LAST_LOGIN_WAIT_S)
                 self.refusals += 1
                 complaint = (
-                    f"it refused the user's name or the password. Check them, and {PASSWORD_VARIABLE}. Cameras lock "
-                    f"an account after a few failures, so the next try is in {wait_s / 60:g} minutes."
+                    f"it refused the user's name or the password. Check them, and {PASSWORD_VARIABLE}. If they are "
+                    "right, set the camera's digest authentication to MD5, as SHA-256 alone can't be answered. Cameras "
+                    f"lock an account after a few failures, so the next try is in {wait_s / 60:g} minutes."
                 )
             except Exception as error:  # Whatever a camera sends, the watch goes on.
                 complaint = f"{self._explain(error)}. Reconnecting."
@@ -211,11 +217,9 @@ class _Receiver(threading.Thread):
 
     def _receive(self) -> str:
         """Take frames until the connection is of no more use, and say why it is not."""
-        timeout = OPEN_TIMEOUT_S, self._timeout_s
-        with av.open(
-            self._address, format=self._driver, options=self._options, timeout=timeout, metadata_errors="replace"
-        ) as source:
+        with self._open() as source:
             stream = video.video_stream(source, "it")
+            is_timed = source.format.name not in UNTIMED_FORMATS
             stamp, announced = None, False
             backlog = 0.0  # The seconds spent on decoding, less those of the video that was decoded.
             fresh_at = self.now() + OPEN_TIMEOUT_S  # The first key frame may be slow to come.
@@ -231,17 +235,34 @@ class _Receiver(threading.Thread):
                     continue
                 backlog += self.now() - started
                 for frame in frames:
-                    if frame.pts is not None and frame.time == stamp:
+                    if is_timed and frame.pts is not None and frame.time == stamp:
                         continue
                     if not announced:
-                        self._tell(_connected(frame, stream))
+                        self._tell(_connected(frame, stream if is_timed else None))
                         announced = True
-                    backlog = 0.0 if stamp is None or frame.pts is None else max(0, backlog - abs(frame.time - stamp))
+                    if stamp is None or frame.pts is None:
+                        backlog = 0.0
+                    else:  # Without stamps, only the time that was spent waiting for a frame shows that none piles up.
+                        backlog = max(
+                            0,
+                            backlog - (abs(frame.time - stamp) if is_timed else UNTIMED_CREDIT * (started - fresh_at)),
+                        )
                     stamp, fresh_at = frame.time, self.now()
                     self._offer(frame)
                 if backlog > MAX_BACKLOG_S:  # Old frames are piling up in the network's buffers.
                     return "it comes faster than this machine decodes it"
         return "the stream ended"
+
+    def _open(self) -> av.container.InputContainer:
+        """USB can't carry raw 1080p at the full rate, so a camera is asked for MJPEG first."""
+        timeout = OPEN_TIMEOUT_S, self._timeout_s
+        opened = functools.partial(
+            av.open, self._address, "r", self._driver, timeout=timeout, metadata_errors="replace"
+        )
+        if self._driver == "v4l2":
+            with contextlib.suppress(av.FFmpegError):
+                return opened(options=self._options | {"input_format": "mjpeg"})
+        return opened(options=self._options)
 
     def _offer(self, frame: av.VideoFrame) -> None:
         with self._arrived:
@@ -261,7 +282,7 @@ def _packets(source: av.container.InputContainer) -> Iterator[av.Packet | None]:
             yield None
 
 
-def _connected(frame: av.VideoFrame, stream: av.VideoStream) -> str:
-    rate = stream.codec_context.framerate or stream.average_rate or stream.guessed_rate
+def _connected(frame: av.VideoFrame, stream: av.VideoStream | None) -> str:
+    rate = stream and (stream.codec_context.framerate or stream.average_rate or stream.guessed_rate)
     stated = f"{float(rate):.4g} frames a second" if rate else "a rate that it does not state"
     return f"Connected: {frame.width}×{frame.height} at {stated}."

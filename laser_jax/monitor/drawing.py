@@ -1,11 +1,13 @@
 """Drawing the beams and their states on a frame."""
 
+import contextlib
+import functools
 import io
 import math
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
@@ -22,6 +24,8 @@ STATE_INKS: dict[str, Ink] = {
     "no_signal": (255, 180, 40),
 }
 JPEG_QUALITY = 85
+# Pillow's own font has only Latin letters. These have Chinese too, on Linux, Windows and macOS.
+FONTS = ("NotoSansCJK-Regular.ttc", "wqy-microhei.ttc", "wqy-zenhei.ttc", "msyh.ttc", "Hiragino Sans GB.ttc")
 
 
 def shrunk(pixels: Rgb, most_px: int) -> tuple[Image.Image, int]:
@@ -45,10 +49,14 @@ def limit_text(beam: Beam) -> str:
     return ", ".join(limits) or "no limit"
 
 
-def caption(status: BeamStatus) -> str:
+def label(number: int, beam: Beam) -> str:
+    return f"{number} · {beam.name}"
+
+
+def caption(number: int, status: BeamStatus) -> str:
     reason = f" ({status.reason})" if status.reason else ""
     length = "" if status.length is None else f", {status.length:.0f} {status.beam.unit}"
-    return f"{status.beam.name}: {status.state}{reason}{length}; {limit_text(status.beam)}"
+    return f"{label(number, status.beam)}: {status.state}{reason}{length}; {limit_text(status.beam)}"
 
 
 def overlay(picture: Image.Image, factor: int, beams: Sequence[BeamStatus], stamp: str | None = None) -> Image.Image:
@@ -65,7 +73,7 @@ def overlay(picture: Image.Image, factor: int, beams: Sequence[BeamStatus], stam
     if stamp is not None:
         pen.write(0, stamp, (255, 255, 255))
         for number, status in enumerate(beams, 1):
-            pen.write(number, f"{number}  {caption(status)}", STATE_INKS[status.state])
+            pen.write(number, caption(number, status), STATE_INKS[status.state])
     return picture
 
 
@@ -78,6 +86,14 @@ def numbered(site: Site) -> Rgb:
         pen.ring(beam.path[-1], LIT)
         pen.badge(beam.path, number, LIT)
     return np.asarray(picture)
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    for name in FONTS:
+        with contextlib.suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)
 
 
 class _Pen:
@@ -112,7 +128,7 @@ class _Pen:
 
     def write(self, row: int, text: str, ink: Ink) -> None:
         place = 6 * self.unit, (4 + 18 * row) * self.unit
-        self._draw.text(place, text, ink, font_size=14 * self.unit, stroke_width=2 * self.unit, stroke_fill="black")
+        self._draw.text(place, text, ink, _font(14 * self.unit), stroke_width=2 * self.unit, stroke_fill="black")
 
     def _placed(self, points: np.ndarray) -> np.ndarray:
         return np.rint((points + 0.5) / self._factor - 0.5)

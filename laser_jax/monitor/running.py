@@ -11,6 +11,7 @@ from laser_jax.messages import UserError, say
 from laser_jax.monitor.judges import Judge
 from laser_jax.monitor.outputs import clips, lines, modbus, mqtt, page, record, report, systemd
 from laser_jax.monitor.outputs.base import Output, Tell, Worker
+from laser_jax.monitor.outputs.mqtt_broker import Broker
 from laser_jax.monitor.settings import Address, Settings
 from laser_jax.monitor.status import Beam
 from laser_jax.monitor.watching import Watcher
@@ -28,11 +29,15 @@ def run(judge: Judge, settings: Settings, camera: live.Camera, overwrite: bool =
         ticks = stack.enter_context(
             contextlib.closing(live.ticks(settings.input, settings.timeout_s, camera, messages.put))
         )
+        latched: set[str] = set()
+        if settings.record:
+            stack.enter_context(record.held(Path(settings.record)))
+            latched = set() if live.is_recording(settings.input) else record.latched_beams(Path(settings.record))
         outputs = [
             stack.enter_context(contextlib.closing(output))
             for output in open_outputs(settings, judge.beams, messages.put, overwrite)
         ]
-        watcher = Watcher(judge, settings, outputs, messages.put)
+        watcher = Watcher(judge, settings, outputs, messages.put, latched)
         if live.is_recording(settings.input):
             watcher.watch_recording(ticks)
         else:
@@ -45,7 +50,8 @@ def open_outputs(settings: Settings, beams: Sequence[Beam], tell: Tell, overwrit
     They are closed in the opposite order: the network's first, so that none shows `ok` while files are being finished.
     """
     is_recording = live.is_recording(settings.input)
-    broker = mqtt.Broker.parse(settings.mqtt, settings.mqtt_certificate) if settings.mqtt else None
+    certificates = settings.mqtt_certificate, settings.mqtt_client_certificate
+    broker = Broker.parse(settings.mqtt, *certificates, site=settings.name) if settings.mqtt else None
     folder = Path(settings.record) if settings.record else None
     is_alone = not (settings.http or settings.modbus or broker or folder)
 
@@ -66,6 +72,6 @@ def open_outputs(settings: Settings, beams: Sequence[Beam], tell: Tell, overwrit
     if settings.modbus:
         yield modbus.Modbus(Address.parse(settings.modbus, "modbus"), beams)
     if broker:
-        yield mqtt.Mqtt(broker, beams, tell)
+        yield mqtt.Mqtt(broker, beams, tell, settings.name)
     if os.environ.get(systemd.SOCKET_VARIABLE):
         yield systemd.Systemd(os.environ[systemd.SOCKET_VARIABLE])

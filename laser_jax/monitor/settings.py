@@ -27,10 +27,12 @@ class Settings:
     frozen_s: float = _setting(10.0, "A picture that is frozen for this long is no_signal. 0 turns the check off.")
     heartbeat_s: float = _setting(10.0, "How often each state is repeated.")
     judge_grey: bool = _setting(False, "Judge a site by brightness alone while its camera is in grey night mode.")
+    name: str = _setting("", "The site's name, for each event, the page and the MQTT topic.")
     http: str = _setting("", "HOST:PORT of the live page. A port alone is on this machine only.")
     modbus: str = _setting("", "HOST:PORT of the Modbus TCP registers. A port alone is on this machine only.")
     mqtt: str = _setting("", "A broker: mqtt://USER@HOST:PORT/TOPIC, or mqtts:// for TLS.")
     mqtt_certificate: str = _setting("", "The certificate that signs the broker's, as a PEM file.", is_path=True)
+    mqtt_client_certificate: str = _setting("", "One PEM file with a client's certificate and key.", is_path=True)
     record: str = _setting("", "A folder for the event log, and for a clip of each alarm.", is_path=True)
     keep_days: float = _setting(30.0, "Older clips are deleted.")
     keep_gb: float = _setting(5.0, "Past this total, the oldest clips are deleted.")
@@ -63,6 +65,7 @@ class Settings:
         return live.Camera(size, self.camera_fps or None, self.camera_certificate or None, self.camera_insecure)
 
 
+OUTPUTS_OF_A_LIVE_WATCH = ("http", "modbus", "mqtt", "record", "save_alarms")
 FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
 
 

@@ -2,8 +2,10 @@
 
 import dataclasses
 import difflib
+import hashlib
 import json
 import math
+import re
 import textwrap
 import unicodedata
 from collections.abc import Collection
@@ -13,6 +15,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from laser_jax.detect.data.formats.numbers import EITHER_MARK
 from laser_jax.lines import polylines
 from laser_jax.lines.polylines import Polyline
 from laser_jax.media import files, images, live
@@ -60,9 +63,15 @@ def view_path(path: Path) -> Path:
 
 
 def write(site: Site, path: Path) -> None:
+    name = site.settings.get("name")
     lines = [
         "# Where the beams lie when all is well. Rename a beam, or delete one that is no laser.",
         f"format: {FORMAT}",
+        *(
+            [f"name: {json.dumps(name, ensure_ascii=False)}  # For events and MQTT. Give each site its own."]
+            if name
+            else []
+        ),
         f"frame_size: {list(site.size)}",
         f"view: {json.dumps(view_path(path).name, ensure_ascii=False)}  # The taught picture. Keep it with this file.",
         f"max_shake_px: {site.max_shake_px:g}  # A sudden move beyond this is a knock, and gives no_signal.",
@@ -87,8 +96,19 @@ def write(site: Site, path: Path) -> None:
             f"    width_px: {beam.width_px:g}",
             textwrap.fill(f"path: [{points}]", 110, initial_indent="    ", subsequent_indent="           "),
         ]
-    images.write(view_path(path), [site.view])
-    files.write_text(path, "\n".join(lines) + "\n")
+    # Both are on the disk before either replaces an old one, so a kill can hardly part the view from its paths.
+    with files.atomic_write(path) as new_text, files.atomic_write(view_path(path)) as new_view:
+        images.write(new_view, [site.view])
+        files.write_text(new_text, "\n".join(lines) + "\n")
+
+
+def name_for(path: Path, view: Rgb) -> str:
+    """A site that is taught again keeps its name, or its lack of one, and so its MQTT topic."""
+    try:
+        top = _Mapping(path, _compose(path), "the file")
+        return top.name() if "name" in top else ""
+    except UserError:
+        return f"{path.stem[: MAX_NAME - 5]}-{hashlib.sha256(view.tobytes()).hexdigest()[:4]}"
 
 
 def read(path: Path) -> Site:
@@ -116,9 +136,14 @@ def read(path: Path) -> Site:
 
 def _compose(path: Path) -> yaml.Node | None:
     """Nodes know their lines, and leave `no` and `010` as the text that was typed."""
-    text = files.read_text(path)
+    text = files.read_text(path, encoding=None)
     if len(text) > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES // 1000} kB for a site file. Check --site.")
+    for number, typed in enumerate(text.splitlines(), 1):
+        if wide := re.match(r"[ -]*\w+ *\N{FULLWIDTH COLON}", typed):  # The value is left out, as it may be a password.
+            raise UserError(
+                f"{path}, line {number}: `{wide[0].strip()}` has a full-width colon. Type `: ` in its place."
+            )
     try:
         return yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:  # Its own text quotes the line, which may hold a password.
@@ -130,9 +155,7 @@ def _compose(path: Path) -> yaml.Node | None:
 
 def _beam(entry: "_Mapping", width: float, height: float) -> TaughtBeam:
     entry.allow([*BEAM_KEYS, *LIMIT_KEYS])
-    name = entry.text("name")
-    if not 0 < len(name) <= MAX_NAME or any(unicodedata.category(letter) in UNSENDABLE for letter in name):
-        raise entry.fault("name", f"must be 1 to {MAX_NAME} characters on one line")
+    name = entry.name()
     path = np.array([entry.numbers("path", node, 2) for node in entry.entries("path")]).reshape(-1, 2)
     if len(path) < 2 or (path < -1).any() or (path > (width, height)).any() or polylines.length(path) < LEAST_PATH_PX:
         raise entry.fault("path", f"must be [x, y] points in the frame, at least {LEAST_PATH_PX} px from end to end")
@@ -156,6 +179,8 @@ def _beam(entry: "_Mapping", width: float, height: float) -> TaughtBeam:
 
 def _setting(top: "_Mapping", name: str) -> Any:
     field = settings.FIELDS[name]
+    if name == "name":
+        return top.name()
     if field.type is float:
         return top.number(name, 0)
     text = top.text(name)
@@ -216,6 +241,15 @@ class _Mapping:
             raise self.fault(key, "must be one value. Put it in quotes if it holds brackets or a colon")
         return node.value.strip()
 
+    def name(self) -> str:
+        name, node = self.text("name"), self.node("name")
+        if not 0 < len(name) <= MAX_NAME or any(unicodedata.category(letter) in UNSENDABLE for letter in name):
+            raise self.fault("name", f"must be 1 to {MAX_NAME} characters on one line")
+        end: Any = node.end_mark
+        if not getattr(node, "style", None) and re.match(r"[ \t]+# ?[0-9]", end.buffer[end.pointer :]):
+            raise self.fault("name", "is cut short by a #, which starts a comment. Put the whole name in quotes")
+        return name
+
     def entries(self, key: str) -> list[yaml.Node]:
         node = self.node(key)
         if not isinstance(node, yaml.SequenceNode):
@@ -224,6 +258,8 @@ class _Mapping:
 
     def number(self, key: str, least: float, most: float = math.inf) -> float:
         value = _as_number(self.node(key))
+        if key.endswith("_mm") and EITHER_MARK.fullmatch(self.text(key)):
+            raise self.fault(key, "has a mark that could be for thousands or for decimals. Leave thousands marks out")
         if value is None or not least <= value <= most:
             bounds = f"of {least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
             raise self.fault(key, f"must be a number {bounds}, with a point for decimals and no unit")

@@ -15,7 +15,7 @@ REASONS: dict[str | None, tuple[int, str]] = {
     "too_long": (2, "The beam is too long"),
     "broken": (3, "The beam is broken or bent"),
     "absent": (4, "There has been no beam for too long"),
-    "starting": (10, "No state has held yet"),
+    "starting": (10, "Starting, and waiting for a steady picture"),
     "no_frames": (11, "The camera sends no picture"),
     "timestamps": (12, "The picture's time stood still or went back"),
     "resized": (13, "The picture's size has changed"),
@@ -91,6 +91,8 @@ class Event:
     frame: int | None
     time_s: float
     clock: datetime.datetime
+    site: str = ""
+    first_alarm: "Event | None" = None  # Of an alarm, another beam's that came just before, and whose clip it shares.
 
     @property
     def raises_alarm(self) -> bool:
@@ -99,6 +101,7 @@ class Event:
     def as_json(self) -> dict[str, Any]:
         return {
             "event": self.kind,
+            **({"site": self.site} if self.site else {}),
             "beam": self.status.beam.name,
             **self.status.as_json(),
             "frame": self.frame,
@@ -116,6 +119,7 @@ class Status:
     frames_judged: int = 0
     pixels: Rgb | None = None
     events: tuple[Event, ...] = ()
+    site: str = ""  # Its name, if it has one.
 
     @property
     def is_running(self) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from laser_jax.detect.alarm import ROUNDING_S, Alarm
 from laser_jax.media.images import Rgb
@@ -17,20 +17,30 @@ from laser_jax.monitor.settings import Settings
 from laser_jax.monitor.status import BeamStatus, Event, Reading, Status, wall_clock
 
 STALL_MARGIN_S = 1.0  # A silent source ticks a little after its timeout, and that is no stall.
+SHARED_CLIP_S = 2.0  # Alarms this close together are one incident, and one clip shows them all.
 
 
 class Watcher:
     def __init__(
-        self, judge: Judge, settings: Settings, outputs: Sequence[Output], tell: Callable[[str], None] = say
+        self,
+        judge: Judge,
+        settings: Settings,
+        outputs: Sequence[Output],
+        tell: Callable[[str], None] = say,
+        latched: Collection[str] = (),
     ) -> None:
+        """`latched` names the beams that an earlier watch left so."""
         self._judge, self._settings, self._outputs, self._tell = judge, settings, outputs, tell
         self._alarms = [
             Alarm(beam.min_length_px, beam.max_length_px, settings.hold_s, settings.max_absent_s, beam.min_coverage)
             for beam in judge.beams
         ]
+        for alarm, beam in zip(self._alarms, judge.beams, strict=True):
+            alarm.latched = beam.name in latched
+        self._first_alarm: Event | None = None
         self._is_frozen = FreezeCheck(settings.frozen_s)
         self._nothing = tuple(Reading() for _ in judge.beams)
-        self._status = Status(tuple(BeamStatus(beam) for beam in judge.beams), wall_clock())
+        self._status = Status(tuple(BeamStatus(beam) for beam in judge.beams), wall_clock(), site=settings.name)
         self._first_shape: tuple[int, ...] | None = None
         self._latest_shape: tuple[int, ...] | None = None
         self._faults_since_s: dict[str, float] = {}  # The picture's present fault, and under "any", all in a row.
@@ -154,9 +164,16 @@ class Watcher:
             status = BeamStatus(before.beam, alarm.state, alarm.reason, alarm.latched, reading)
             beams.append(status)
             if change or (status.state == "no_signal" and status.reason != before.reason):
-                events.append(Event("change", status, frame, time_s, clock))
+                events.append(self._among_alarms(Event("change", status, frame, time_s, clock, self._settings.name)))
             elif beats:
-                events.append(Event("heartbeat", status, frame, time_s, clock))
+                events.append(Event("heartbeat", status, frame, time_s, clock, self._settings.name))
         self._status = dataclasses.replace(self._status, beams=tuple(beams), clock=clock, events=tuple(events))
         for output in self._outputs:
             output.publish(self._status)
+
+    def _among_alarms(self, event: Event) -> Event:
+        if event.raises_alarm:
+            if self._first_alarm and 0 <= event.time_s - self._first_alarm.time_s <= SHARED_CLIP_S:
+                return dataclasses.replace(event, first_alarm=self._first_alarm)
+            self._first_alarm = event
+        return event

@@ -126,10 +126,11 @@ def registers(port, count=30, function=3):
 class Browser(contextlib.AbstractContextManager):
     """One tab of Chromium, driven through the DevTools protocol on a pipe."""
 
-    def __init__(self):
+    def __init__(self, language="en"):
         flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
         flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={Path('profile').resolve()}"]
         flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-pipe"]
+        flags.append(f"--accept-lang={language}")
         if os.geteuid() == 0:
             flags.append("--no-sandbox")
         command = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", *flags]

@@ -72,7 +72,7 @@ def test_every_reader_sees_the_truth_as_each_part_dies(spawn):
         watch.send_signal(signal.SIGSTOP)  # A hang closes no connection.
         assert parts.registers(modbus) == []
         made.wait_until(lambda: browser.texts(".state") == ["UNKNOWN"] * 2)
-        assert browser.texts("#stale:not([hidden])")[0].startswith("Not live.")
+        assert browser.texts("#banner")[0].startswith("Not live.")
         watch.kill()
         made.wait_until(lambda: broker_says("reason") == ["stopped"] * 2)
         assert broker_says() == ["no_signal"] * 2

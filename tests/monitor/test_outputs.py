@@ -24,6 +24,7 @@ from laser_jax.media.live import Tick
 from laser_jax.monitor import running, watching
 from laser_jax.monitor.judges import SiteJudge
 from laser_jax.monitor.outputs import clips, lines, modbus, mqtt, page, record, systemd
+from laser_jax.monitor.outputs.mqtt_broker import Broker
 from laser_jax.monitor.settings import Address, Settings
 from laser_jax.monitor.status import REASONS
 from tests import made
@@ -104,7 +105,7 @@ def test_mqtt_verifies_the_broker_logs_in_and_leaves_no_ok_behind(monkeypatch):
 
     def connected(password, trusted):
         monkeypatch.setenv("LASER_JAX_MQTT_PASSWORD", password)
-        broker = mqtt.Broker.parse(f"mqtts://plc@localhost:{port}", str(trusted))
+        broker = Broker.parse(f"mqtts://plc@localhost:{port}", str(trusted))
         return contextlib.closing(mqtt.Mqtt(broker, [sites.beam()], news.append))
 
     with parts.broker(*secure) as broker:
@@ -143,9 +144,9 @@ def test_old_clips_go_by_age_and_size_and_nothing_else_does():
     for path, days in zip(ours + theirs, (1, 2, 3, 40, 90, 90, 90), strict=True):
         path.write_bytes(bytes(1000))
         os.utime(path, (time.time() - days * 86400,) * 2)
-    clips.prune(Path(), keep_days=30, keep_gb=1)
+    clips.prune(Path(), keep_days=30, keep_gb=1, now=time.time())
     assert set(Path().iterdir()) == {*ours[:3], *theirs}
-    clips.prune(Path(), keep_days=30, keep_gb=2500e-9)
+    clips.prune(Path(), keep_days=30, keep_gb=2500e-9, now=time.time())
     assert set(Path().iterdir()) == {*ours[:2], *theirs}
 
 
@@ -195,7 +196,7 @@ def test_no_output_can_stall_the_alarm(monkeypatch, disk):
         watching.Watcher(judge, settings, [*outputs, listener]).watch_recording(ticks)
         assert listener.changes == [("ok", None), ("alarm", "broken"), ("ok", None)]
         assert json.loads(get(address, "/state.json")[1])["frames_judged"] == 300
-    assert "The event log was not written: No space left on device." in news
+    assert "The event log was not written: No space left on device." in "".join(news)
 
 
 def test_a_watcher_that_hangs_says_no_signal_and_must_hold_afresh(monkeypatch):

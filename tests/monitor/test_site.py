@@ -39,6 +39,13 @@ def test_a_name_stays_the_text_that_was_typed(name):
     assert site.read(sites.write("site.yaml", ("beam_1", name))).beams[0].name == name
 
 
+def test_a_file_in_another_encoding_is_told_to_be_utf_8():
+    path = sites.write("site.yaml", ("beam_1", "北箕斗"))
+    path.write_bytes(path.read_text(encoding="utf-8").encode("gbk"))
+    with pytest.raises(UserError, match=r"Save it as UTF-8\.$"):
+        site.read(path)
+
+
 def test_the_file_holds_flags_and_its_paths_start_from_its_own_folder(cli):
     made.save(Path("plant/a.png"), sites.scene().frame(sites.EMPTY))
     path = sites.write("plant/site.yaml", (LAST_HINT, "input: a.png\nrecord: log\njudge_grey: Yes\nreport: a.html"))
@@ -60,6 +67,9 @@ def test_the_file_holds_flags_and_its_paths_start_from_its_own_folder(cli):
         (LAST_HINT, "input: http://127.0.0.1/?user=a&pwd=hunter2", "set LASER_JAX_CAMERA_PASSWORD"),
         (LAST_HINT, "mqtt: mqtt://admin:hunter2@127.0.0.1/", "set LASER_JAX_MQTT_PASSWORD"),
         (LAST_HINT, "input: [rtsp://admin:hunter2@127.0.0.1/", "not valid YAML"),
+        (LAST_HINT, "hold_s\N{FULLWIDTH COLON}hunter2", "line 11: `hold_s\N{FULLWIDTH COLON}` has a full-width colon"),
+        ("# length_mm: 2400", "length_mm: 2.400", "length_mm has a mark that could be for thousands"),
+        ("beam_1", "Skip #1", "Put the whole name in quotes"),
         ("tolerance_px", "tolerence_px", "tolerence_px is not a key of a beam. The nearest is tolerance_px"),
         ("min_coverage: 0.9", "min_coverage: 90", "min_coverage must be a number from 0.01 to 1"),
         ("min_coverage: 0.9", "# none", "min_coverage is missing"),

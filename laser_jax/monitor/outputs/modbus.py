@@ -8,7 +8,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from pymodbus.constants import ExcCodes
 from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
@@ -62,16 +61,15 @@ class Modbus:
         self._loop.close()
 
     async def _listen(self, address: Address) -> ModbusTcpServer:
-        block = SimData(0, values=registers(self._status), datatype=DataType.REGISTERS)
+        block = SimData(0, count=LARGEST + 1, values=0, datatype=DataType.REGISTERS)
         server = ModbusTcpServer(SimDevice(ANY_UNIT, block, action=self._answer), address=(address.host, address.port))
+        # Pymodbus answers some other functions itself, with made-up data. One that it can't decode is refused.
+        server.decoder.pdu_table = {function: server.decoder.pdu_table[function] for function in READ_FUNCTIONS}
         await server.serve_forever(background=True)
         return server
 
     async def _answer(
-        self, function: int, _start: int, _address: int, _count: int, current: list[int], _written: Any
-    ) -> ExcCodes | None:
-        if function not in READ_FUNCTIONS:
-            return ExcCodes.ILLEGAL_FUNCTION
+        self, _function: int, _start: int, _address: int, _count: int, current: list[int], _written: Any
+    ) -> None:
         values = registers(self._status)
         current[: len(values)] = values
-        return None

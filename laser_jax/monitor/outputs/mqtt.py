@@ -4,149 +4,179 @@ A connection has one last will, so each beam has a connection of its own. That w
 An `ok` also expires, in case the broker restarts from its disk while the watch is gone.
 """
 
-import dataclasses
+import collections
+import contextlib
+import hashlib
 import json
-import os
-import re
 import ssl
 import threading
 import time
-import urllib.parse
 from collections.abc import Sequence
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTv5
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
 
 from laser_jax.messages import UserError
 from laser_jax.monitor.outputs.base import Tell
+from laser_jax.monitor.outputs.mqtt_broker import PASSWORD_VARIABLE, Broker
 from laser_jax.monitor.status import Beam, BeamStatus, Event, Status
 
-PASSWORD_VARIABLE = "LASER_JAX_MQTT_PASSWORD"
-PORTS = {"mqtt": 1883, "mqtts": 8883}
-DEFAULT_TOPIC = "laser_jax"
 KEEP_ALIVE_S = 4  # A broker sends the will after one and a half of these in silence.
 REPEAT_S, OK_EXPIRY_S = 2.0, 10
-LONGEST_RETRY_S = 5
+FIRST_RETRY_S, LONGEST_RETRY_S = 1, 5
+POLL_S = 0.05  # The longest that a message waits for its connection's thread.
+CHANGES_QUEUED = 100
 LAST_WORD_S = 1.0
-
-
-@dataclasses.dataclass(frozen=True)
-class Broker:
-    host: str
-    port: int
-    user: str | None
-    topic: str
-    tls: ssl.SSLContext | None
-
-    @classmethod
-    def parse(cls, url: str, certificate: str) -> "Broker":
-        """No message repeats the address, which may hold a password."""
-        try:
-            parts = urllib.parse.urlsplit(url)
-            port = parts.port or PORTS[parts.scheme]
-            if parts.scheme not in PORTS or not parts.hostname or parts.query or re.search("[#+]", url):
-                raise ValueError
-        except (ValueError, KeyError):
-            raise UserError("mqtt must be mqtt://HOST or mqtts://USER@HOST:PORT/TOPIC, with no # or +.") from None
-        if parts.password is not None:
-            raise UserError(f"mqtt holds a password. Take it out, and set {PASSWORD_VARIABLE} in the environment.")
-        if certificate and parts.scheme != "mqtts":
-            raise UserError("mqtt_certificate is for TLS. Start the broker's address with mqtts://.")
-        try:
-            tls = ssl.create_default_context(cafile=certificate or None) if parts.scheme == "mqtts" else None
-        except OSError:
-            raise UserError(f"{certificate} is missing, or is not a certificate in PEM form.") from None
-        user = urllib.parse.unquote(parts.username) if parts.username else None
-        return cls(parts.hostname, port, user, parts.path.strip("/") or DEFAULT_TOPIC, tls)
-
-
-def topic_level(name: str) -> str:
-    """A name as one level of a topic: what MQTT gives a meaning to is written as in a URL."""
-    return re.sub(r"[/+#%$]", lambda match: f"%{ord(match[0]):02X}", name)
+RETAINED_WAIT_S = 1.0  # A broker that is there has handed over its retained messages by then.
 
 
 class Mqtt:
-    def __init__(self, broker: Broker, beams: Sequence[Beam], tell: Tell) -> None:
-        self._tell, self._news = tell, ""
-        self._links = [_Link(broker, beam, self._report) for beam in beams]
+    def __init__(self, broker: Broker, beams: Sequence[Beam], tell: Tell, site: str = "") -> None:
+        _refuse_a_topic_in_use(broker, beams)
+        self._tell, self._news, self._lock = tell, dict[str, str](), threading.Lock()
+        self._links = [_Link(broker, beam, site, self._report) for beam in beams]
 
     def publish(self, status: Status) -> None:
         changed = {event.status.beam.name for event in status.changes}
         for link, beam in zip(self._links, status.beams, strict=True):
             kind: Any = "change" if beam.beam.name in changed else "heartbeat"
-            link.offer(Event(kind, beam, status.frame, status.time_s, status.clock))
+            link.offer(Event(kind, beam, status.frame, status.time_s, status.clock, status.site))
 
     def close(self) -> None:
+        deadline = time.monotonic() + LAST_WORD_S
         for link in self._links:
-            link.close()
+            link.closing.set()
+        for link in self._links:
+            link.join(max(0.0, deadline - time.monotonic()))
 
-    def _report(self, news: str) -> None:
-        if news != self._news:
-            self._tell(news)
-        self._news = news
+    def _report(self, topic: str, news: str) -> None:
+        """Say it once, however many beams it is true of."""
+        with self._lock:
+            if news not in self._news.values():
+                self._tell(news)
+            self._news[topic] = news
 
 
-class _Link:
-    """One beam's connection. Paho's thread does all of the waiting. Nothing is queued while the broker is away."""
+class _Link(threading.Thread):
+    """One beam's connection. Each try has a new client, or paho would repeat an old, unanswered `ok`."""
 
-    def __init__(self, broker: Broker, beam: Beam, report: Tell) -> None:
-        self._topic, self._report = f"{broker.topic}/{topic_level(beam.name)}", report
-        self._latest: dict[str, Any] = {"event": "change", "beam": beam.name, **BeamStatus(beam).as_json()}
-        self._sent_at, self._was_connected = 0.0, False
-        self._lock = threading.Lock()  # Or else a reconnection could send an older state after a newer one.
+    def __init__(self, broker: Broker, beam: Beam, site: str, report: Any) -> None:
+        super().__init__(daemon=True)
+        self.closing = threading.Event()
+        self._broker, self._topic = broker, broker.topic_of(beam.name)
+        self._report: Tell = lambda news: report(self._topic, news)
+        named = {"site": site} if site else {}
+        self._latest: dict[str, Any] = {"event": "change", **named, "beam": beam.name, **BeamStatus(beam).as_json()}
         # The will is fixed at connecting, when it can't know whether the beam will be latched.
         self._stopped = self._latest | {"reason": "stopped", "latched": None}
-
-        self._client = client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTv5)
-        client.will_set(self._topic, json.dumps(self._stopped), qos=1, retain=True)
-        if broker.user:
-            client.username_pw_set(broker.user, os.environ.get(PASSWORD_VARIABLE))
-        if broker.tls:
-            client.tls_set_context(broker.tls)
-        client.on_connect, client.on_connect_fail, client.on_disconnect = self._connected, self._failed, self._dropped
-        client.reconnect_delay_set(1, LONGEST_RETRY_S)
-        client.connect_async(broker.host, broker.port, KEEP_ALIVE_S)
-        client.loop_start()
+        self._unsent: collections.deque[dict[str, Any]] = collections.deque(maxlen=CHANGES_QUEUED)
+        self._offered_at = 0.0
+        self._lock = threading.Lock()  # Or else a reconnection could send an older state after a newer one.
+        self._answer: ReasonCode | None = None  # The broker's, to this connection.
+        self.start()
 
     def offer(self, event: Event) -> None:
-        if event.kind == "change" or time.monotonic() - self._sent_at >= REPEAT_S:
+        if event.kind == "change" or time.monotonic() - self._offered_at >= REPEAT_S:
             with self._lock:
-                self._latest, self._sent_at = event.as_json(), time.monotonic()
-                self._send()
+                self._latest, self._offered_at = event.as_json(), time.monotonic()
+                self._unsent.append(self._latest)
 
-    def close(self) -> None:
-        with self._lock:
-            self._latest = self._stopped | {"latched": self._latest["latched"]}
-            self._send()
-        self._client.on_disconnect = None
-        self._client.disconnect()
-        stopping = threading.Thread(target=self._client.loop_stop, daemon=True)  # It waits for a dead broker.
-        stopping.start()
-        stopping.join(LAST_WORD_S)
+    def run(self) -> None:
+        wait_s = FIRST_RETRY_S
+        while not self.closing.is_set():
+            self._answer = None
+            try:
+                complaint = self._converse()
+            except OSError as error:
+                complaint = _explained(error)
+            if not self.closing.is_set():
+                self._report(f"The MQTT broker {complaint}. Trying again.")
+            wait_s = FIRST_RETRY_S if self._answer == "Success" else min(2 * wait_s, LONGEST_RETRY_S)
+            self.closing.wait(wait_s)
 
-    def _send(self) -> None:
-        if self._client.is_connected():
-            properties = Properties(PacketTypes.PUBLISH)
-            if self._latest["state"] == "ok":
-                properties.MessageExpiryInterval = OK_EXPIRY_S
-            self._client.publish(self._topic, json.dumps(self._latest), retain=True, properties=properties)
+    def _converse(self) -> str:
+        """Publish for as long as one connection lasts, and say how it ended."""
+        # With a fixed identity, the broker ends an old session, and sends its will, before this one has said anything.
+        client = self._broker.client("laserjax" + hashlib.sha256(self._topic.encode()).hexdigest()[:15])
+        client.will_set(self._topic, json.dumps(self._stopped), qos=1, retain=True)
+        client.on_connect, client.on_publish = self._connected, self._acknowledged
+        client.connect(self._broker.host, self._broker.port, KEEP_ALIVE_S)
+        outcome = MQTTErrorCode.MQTT_ERR_SUCCESS
+        while not (outcome or self.closing.is_set()):
+            while client.is_connected() and self._unsent:
+                self._send(client, self._unsent.popleft())
+            outcome = client.loop(POLL_S)
+        if not outcome and client.is_connected():
+            for fields in [*self._unsent.copy(), self._stopped | {"latched": self._latest["latched"]}]:
+                sent = self._send(client, fields)
+            while not (sent.rc or sent.is_published() or client.loop(POLL_S)):
+                pass
+        client.disconnect()
+        return self._ending(timed_out=outcome == MQTTErrorCode.MQTT_ERR_KEEPALIVE)
 
-    def _connected(self, _client: Client, _data: Any, _flags: Any, answer: Any, _properties: Any) -> None:
-        if answer.is_failure:
-            self._report(f"The MQTT broker refused: {answer}. Check the user's name and {PASSWORD_VARIABLE}.")
-            return
-        self._report("Connected to the MQTT broker.")
-        self._was_connected = True
-        with self._lock:
-            self._send()
+    def _send(self, client: Client, fields: dict[str, Any]) -> Any:
+        properties = Properties(PacketTypes.PUBLISH)
+        if fields["state"] == "ok":
+            properties.MessageExpiryInterval = OK_EXPIRY_S
+        return client.publish(self._topic, json.dumps(fields), qos=1, retain=True, properties=properties)
 
-    def _failed(self, _client: Client, _data: Any) -> None:
-        self._report("The MQTT broker does not answer, or its certificate is not trusted. Trying again.")
+    def _connected(self, _client: Client, _data: Any, _flags: Any, answer: ReasonCode, _properties: Any) -> None:
+        self._answer = answer
+        with self._lock:  # What happened while the broker was away is stale.
+            self._unsent.clear()
+            self._unsent.append(self._latest)
 
-    def _dropped(self, *_: Any) -> None:
-        if self._was_connected:
-            self._report("The MQTT broker has gone. Trying again.")
-        self._was_connected = False
+    def _acknowledged(self, _client: Client, _data: Any, _number: int, answer: ReasonCode, _properties: Any) -> None:
+        refusal = f"The MQTT broker drops our messages: {answer}. Let this user write to {self._broker.topic}/#."
+        self._report(refusal if answer.is_failure else "Connected to the MQTT broker.")
+
+    def _ending(self, timed_out: bool) -> str:
+        if self._answer == "Success":
+            return "has gone"
+        if self._answer == "Unsupported protocol version":
+            return "does not speak MQTT 5, which `watch` needs"
+        if self._answer is not None:
+            return f"refused: {self._answer}. Check the user's name and {PASSWORD_VARIABLE}"
+        if timed_out:
+            return "does not answer"
+        if self._broker.tls:
+            return "hung up. If it wants a client's certificate, give one as mqtt_client_certificate"
+        return "hung up. If it wants TLS, start its address with mqtts://"
+
+
+def _explained(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "has a certificate that is not trusted. Give its authority's as mqtt_certificate"
+    if isinstance(error, ssl.SSLError | ConnectionResetError):
+        return "refused TLS. It may want mqtt://, or a client's certificate as mqtt_client_certificate"
+    return "does not answer"
+
+
+def _refuse_a_topic_in_use(broker: Broker, beams: Sequence[Beam]) -> None:
+    """A living watch renews its messages. One that has died may have left one, which is not renewed."""
+    heard: list[MQTTMessage] = []
+    client, started = broker.client(), time.monotonic()
+    client.connect_timeout = RETAINED_WAIT_S
+
+    def subscribe(*_: Any) -> None:
+        client.subscribe([(broker.topic_of(beam.name), 0) for beam in beams])
+
+    def hear(_client: Client, _data: Any, message: MQTTMessage) -> None:
+        if b'"reason": "stopped"' not in message.payload:
+            heard.append(message)
+
+    client.on_connect, client.on_message = subscribe, hear
+    with contextlib.suppress(OSError):  # The links say what is wrong with the broker.
+        client.connect(broker.host, broker.port, KEEP_ALIVE_S)
+        while time.monotonic() - started < RETAINED_WAIT_S + bool(heard) * REPEAT_S and not client.loop(POLL_S):
+            if renewed := [message.topic for message in heard if not message.retain]:
+                client.disconnect()
+                raise UserError(
+                    f"Another watch publishes to {renewed[0]}. Give this site a `name` of its own, or a topic of its "
+                    "own at the end of the broker's address."
+                )
+        client.disconnect()

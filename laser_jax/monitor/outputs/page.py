@@ -27,7 +27,7 @@ PASSWORD_VARIABLE = "LASER_JAX_HTTP_PASSWORD"
 HTML = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
 PICTURE_PX = 1280
 TREND_STEP_S, TREND_STEPS = 2.0, 300  # Ten minutes.
-EVENTS_SHOWN = 30
+EVENTS_SHOWN, ALARMS_KEPT = 30, 5000
 
 
 def _content_policy() -> str:
@@ -51,7 +51,9 @@ class Page:
             raise UserError(f"Other machines could open the page at {address}. Set a password in {PASSWORD_VARIABLE}.")
         self._record = record_folder
         self._status = Status(tuple(BeamStatus(beam) for beam in beams), wall_clock())
-        self._events = collections.deque(record.latest_entries(record_folder) if record_folder else [], EVENTS_SHOWN)
+        entries = record.latest_entries(record_folder) if record_folder else []
+        self._events = collections.deque(entries, EVENTS_SHOWN)
+        self._alarms = collections.deque((entry for entry in entries if entry["state"] == "alarm"), ALARMS_KEPT)
         self._trends = [collections.deque[tuple[float, float | None, str]](maxlen=TREND_STEPS) for _ in beams]
         self._picture: tuple[Status, bytes] | None = None
         self._drawing = asyncio.Lock()  # However many browsers ask, one picture is drawn at a time.
@@ -66,6 +68,7 @@ class Page:
     def publish(self, status: Status) -> None:
         self._status = status
         self._events.extend(record.entry(event) for event in status.changes)
+        self._alarms.extend(record.entry(event) for event in status.changes if event.raises_alarm)
         step_s = math.floor(status.time_s / TREND_STEP_S) * TREND_STEP_S
         for trend, beam in zip(self._trends, status.beams, strict=True):
             length = None if beam.length is None else round(beam.length, 1)
@@ -114,28 +117,41 @@ class Page:
                 "length": beam.length,
                 "unit": beam.beam.unit,
                 "min_length": beam.beam.in_unit(beam.beam.min_length_px),
+                "max_length": beam.beam.in_unit(beam.beam.max_length_px)
+                if beam.beam.max_length_px < math.inf
+                else None,
                 "limit": drawing.limit_text(beam.beam),
             }
             for beam in status.beams
         ]
         clock = status.clock.isoformat(timespec="milliseconds")
-        return web.json_response({"beams": beams, "clock": clock, "frames_judged": status.frames_judged})
-
-    async def _history(self, _: web.Request) -> web.Response:
-        trends = [list(trend.copy()) for trend in self._trends]
-        events = await asyncio.to_thread(self._shown_events)  # It asks the disk, which may be slow.
         return web.json_response(
-            {"trends": trends, "span_s": TREND_STEP_S * TREND_STEPS, "step_s": TREND_STEP_S, "events": events}
+            {"site": status.site, "beams": beams, "clock": clock, "frames_judged": status.frames_judged}
         )
 
-    def _shown_events(self) -> list[dict[str, Any]]:
+    async def _history(self, request: web.Request) -> web.Response:
+        """`?alarms=N` asks for the latest N."""
+        wanted, alarms = request.query.get("alarms", ""), list(self._alarms.copy())
+        count = int(wanted[:9]) if wanted.isdecimal() else EVENTS_SHOWN
+        history = {
+            "trends": [list(trend.copy()) for trend in self._trends],
+            "span_s": TREND_STEP_S * TREND_STEPS,
+            "step_s": TREND_STEP_S,
+            # These ask the disk, which may be slow.
+            "events": await asyncio.to_thread(self._shown, list(self._events.copy())[::-1]),
+            "alarms": await asyncio.to_thread(self._shown, alarms[::-1][:count]),
+            "alarm_count": len(alarms),
+        }
+        return web.json_response(history)
+
+    def _shown(self, entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         return [
             entry
             | {
                 "explanation": REASONS.get(entry.get("reason"), REASONS[None])[1],
                 "clip": entry["clip"] if self._clip_path(entry.get("clip", "")) else None,
             }
-            for entry in reversed(self._events.copy())
+            for entry in entries
         ]
 
     async def _jpeg(self, _: web.Request) -> web.Response:

@@ -1,18 +1,26 @@
 """The record: `events.jsonl`, which gains a line at each change of state, and the clips beside it."""
 
+import collections
+import contextlib
 import json
+import math
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
+
+from laser_jax.messages import UserError
 from laser_jax.monitor.outputs import clips
 from laser_jax.monitor.outputs.base import Tell, Worker
 from laser_jax.monitor.status import Event, Status
 
 LOG = "events.jsonl"
-EVENTS_KEPT = 10_000  # While the disk does not answer.
-TAIL_BYTES = 32_000
+EVENTS_KEPT = 100_000  # While the disk is full, or does not answer.
+RETRY_S = 5.0
+TAIL_BYTES = 8_000_000  # Some 30,000 events, which take a quarter of a second to read.
 
 
 def entry(event: Event) -> dict[str, Any]:
@@ -20,42 +28,79 @@ def entry(event: Event) -> dict[str, Any]:
 
 
 def latest_entries(folder: Path) -> list[dict[str, Any]]:
-    """The end of the log, less any line that a power cut tore."""
-    if not (folder / LOG).is_file():
+    """The end of the log, less any line that a power cut tore. There are none if it can't be read."""
+    try:
+        with (folder / LOG).open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+            lines = file.read().splitlines()
+    except OSError:
         return []
-    with (folder / LOG).open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
-        lines = file.read().splitlines()
     entries = []
     for line in lines:
-        try:
+        with contextlib.suppress(ValueError):
             entries.append(json.loads(line))
-        except ValueError:
-            continue
     return [found for found in entries if isinstance(found, dict) and {"beam", "state", "clock"} <= found.keys()]
 
 
-class EventLog:
-    def __init__(self, folder: Path, is_recording: bool, tell: Tell) -> None:
+def latched_beams(folder: Path) -> set[str]:
+    """The names of those whose last alarm no `ok` has followed."""
+    latest = {str(found["beam"]): found.get("latched") for found in latest_entries(folder)}
+    return {name for name, is_latched in latest.items() if is_latched}
+
+
+@contextlib.contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Keep the folder from a second watch. One that can't be written to is no reason not to watch."""
+    lock = filelock.FileLock(folder / ".lock")
+    try:
         folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"Another watch keeps its record in {folder}. Give this one a folder of its own.") from None
+    except OSError:
+        pass  # The log says so, and tries again.
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class EventLog:
+    """Events that can't be written wait in memory, and are written in order once they can be."""
+
+    def __init__(self, folder: Path, is_recording: bool, tell: Tell) -> None:
         self._path = folder / LOG
-        self._path.touch()
-        self._writer = Worker(
-            self._append, lambda why: tell(f"The event log was not written: {why}."), EVENTS_KEPT, is_recording
-        )
+        self._unwritten: collections.deque[Event] = collections.deque(maxlen=EVENTS_KEPT)
+        self._tried_at = -math.inf
+
+        def failed(why: str) -> None:
+            tell(f"The event log was not written: {why}. Its events wait, and it is tried again.")
+
+        self._writer = Worker(self._append, failed, EVENTS_KEPT, is_recording)
+        self._writer.put(())
 
     def publish(self, status: Status) -> None:
-        if status.changes:
+        if status.changes or (self._unwritten and time.monotonic() - self._tried_at > RETRY_S):
+            self._tried_at = time.monotonic()
             self._writer.put(status.changes)
 
     def close(self) -> None:
+        self._writer.put(())
         self._writer.close()
 
     def _append(self, events: Sequence[Event]) -> None:
-        with self._path.open("a+b") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
-            if file.read(1) not in (b"", b"\n"):  # A torn line must not spoil the next.
-                file.write(b"\n")
-            file.write("".join(json.dumps(entry(event)) + "\n" for event in events).encode())
-            file.flush()
-            os.fsync(file.fileno())
+        self._unwritten.extend(events)
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.open("a+b", buffering=0) as file:
+            end = file.seek(0, os.SEEK_END)
+            file.seek(max(0, end - 1))
+            start = b"" if file.read(1) in (b"", b"\n") else b"\n"  # A torn line must not spoil the next.
+            rest = start + "".join(json.dumps(entry(event)) + "\n" for event in self._unwritten).encode()
+            try:
+                while rest:
+                    rest = rest[file.write(rest) :]
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(end)  # Or the next try would repeat the lines that did fit.
+                raise
+        self._unwritten.clear()

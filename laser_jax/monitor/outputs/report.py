@@ -17,6 +17,8 @@ from laser_jax.report import page, plots
 MOST_STEPS = 1500  # In a plot. Each keeps the least and the greatest length in its stretch of time.
 MOST_CHANGES, MOST_THUMBNAILS, THUMBNAIL_PX = 2000, 200, 640
 SHADING = 0.3
+RARE_SHARE = 0.005  # A percentage of coverage that fewer of a beam's frames show is only passed through.
+CLUSTER_GAP, MARGIN = 3, 5  # In percent: what parts an empty skip's coverages from the rest, and the room below them.
 
 
 class _History:
@@ -28,6 +30,7 @@ class _History:
         self.changes: list[tuple[float, str]] = [(0.0, "no_signal")]
         self.seconds = dict.fromkeys(drawing.STATE_INKS, 0.0)
         self.alarm_count = 0
+        self.coverages = np.zeros(101, int)  # How many frames with a beam showed each percentage.
         self.shaded_until_s = self._time_s = 0.0
         self._state = "no_signal"
 
@@ -41,6 +44,8 @@ class _History:
             self.alarm_count += 1
         self._time_s, self._state = time_s, status.state
 
+        if status.reading.present and status.reading.coverage is not None:
+            self.coverages[int(100 * status.reading.coverage)] += 1
         length = math.nan if status.length is None else status.length
         self._widen(int(time_s / self.step_s), length, length)
         if len(self.ranges) > MOST_STEPS:
@@ -59,7 +64,9 @@ class Report:
         self._path, self._title, self._beams, self._overwrite = path, title, beams, overwrite
         outputs.Folder(path.parent, overwrite).check([path])
         self._histories = [_History() for _ in beams]
-        self._thumbnails: list[tuple[str, Rgb]] = []
+        self._alarms: list[str] = []
+        self._alarm_pictures: list[tuple[str, Rgb]] = []
+        self._other_pictures: list[tuple[str, Rgb]] = []
         self._change_count = 0
 
     def publish(self, status: Status) -> None:
@@ -67,19 +74,35 @@ class Report:
             history.add(status.time_s, beam)
         for event in status.changes:
             self._change_count += 1
-            if len(self._thumbnails) < MOST_THUMBNAILS:
-                self._thumbnails.append((_caption(event), _thumbnail(status)))
+            caption = _caption(self._beams.index(event.status.beam) + 1, event)
+            if event.raises_alarm and len(self._alarms) < MOST_CHANGES:
+                self._alarms.append(caption)
+            if event.raises_alarm and self._other_pictures and self._is_full():  # An alarm takes another's place.
+                self._other_pictures.pop()
+            if not self._is_full():
+                pictures = self._alarm_pictures if event.raises_alarm else self._other_pictures
+                pictures.append((caption, _thumbnail(status)))
+
+    def _is_full(self) -> bool:
+        return len(self._alarm_pictures) + len(self._other_pictures) >= MOST_THUMBNAILS
 
     def close(self) -> None:
         if not self._histories[0].ranges:
             return
-        sections = [
-            page.section(beam.name, page.paragraph(_summary(beam, history)), page.plot(_plot(beam, history), beam.name))
-            for beam, history in zip(self._beams, self._histories, strict=True)
-        ]
-        shown = f"Pictures of {len(self._thumbnails)} of the {self._change_count} changes of state."
+        alarm_count = sum(history.alarm_count for history in self._histories)
         legend = "Cyan marks where a beam is lit, and yellow where it should be and is not."
-        sections.append(page.section("Events", page.paragraph(f"{shown} {legend}"), page.gallery(self._thumbnails)))
+        unpictured = map(page.paragraph, self._alarms[len(self._alarm_pictures) :])
+        about = page.paragraph(f"There were {alarm_count}. {legend}" if alarm_count else "There were none.")
+        sections = [page.section("Alarms", about, page.gallery(self._alarm_pictures), *unpictured)]
+        for number, (beam, history) in enumerate(zip(self._beams, self._histories, strict=True), 1):
+            texts = map(page.paragraph, filter(None, (_summary(beam, history), _advice(beam, history))))
+            sections.append(
+                page.section(drawing.label(number, beam), *texts, page.plot(_plot(beam, history), beam.name))
+            )
+        shown = f"Pictures of {len(self._other_pictures)} of the {self._change_count - alarm_count}. {legend}"
+        sections.append(
+            page.section("Other changes of state", page.paragraph(shown), page.gallery(self._other_pictures))
+        )
         try:
             with outputs.single_file(self._path, self._overwrite):
                 files.write_text(self._path, page.render(self._title, {}, sections))
@@ -93,9 +116,24 @@ def _summary(beam: Beam, history: _History) -> str:
     return f"Limit: {drawing.limit_text(beam)}. Alarms: {history.alarm_count}. It was {spent or 'judged once'}."
 
 
-def _caption(event: Event) -> str:
+def _advice(beam: Beam, history: _History) -> str:
+    """The coverages that the recording shows, and a limit below the best-lit cluster of them."""
+    common = np.flatnonzero(history.coverages > RARE_SHARE * history.coverages.sum())
+    if not len(common):
+        return ""
+    *lower, best = np.split(common, np.flatnonzero(np.diff(common) > CLUSTER_GAP) + 1)
+    seen = f"At its best, its coverage was {best[0] / 100:.2f} to {best[-1] / 100:.2f}"
+    limit = best[0] - MARGIN
+    if lower:
+        seen += f", and otherwise {lower[0][0] / 100:.2f} to {lower[-1][-1] / 100:.2f}"
+        limit = max(limit, (best[0] + lower[-1][-1] + 1) // 2)
+    advice = f"If the best was an empty skip, min_coverage: {limit / 100:.2f} suits this recording"
+    return f"{seen}. {advice}. It is now {beam.min_coverage:.2f}."
+
+
+def _caption(number: int, event: Event) -> str:
     minutes, seconds = divmod(event.time_s, 60)
-    return f"{minutes:.0f}:{seconds:04.1f}  {drawing.caption(event.status)}. {REASONS[event.status.reason][1]}"
+    return f"{minutes:.0f}:{seconds:04.1f}  {drawing.caption(number, event.status)}. {REASONS[event.status.reason][1]}"
 
 
 def _thumbnail(status: Status) -> Rgb:
@@ -123,6 +161,11 @@ def _plot(beam: Beam, history: _History) -> bytes:
         panel.broken_barh(spans, (0, 1), transform=panel.get_xaxis_transform(), facecolor=colour, label=state, zorder=0)
     panel.set(xlabel="time, s", ylabel=f"length, {beam.unit}", xlim=(0, max(times[-1], 0.1)))
     panel.set_ylim(0, 1.08 * panel.get_ylim()[1])
+    if beam.full_length_px:
+        full = beam.in_unit(beam.full_length_px)
+        panel.secondary_yaxis(
+            "right", (lambda length: np.divide(length, full), lambda share: np.multiply(share, full))
+        ).set_ylabel("coverage")
     figure.legend(loc="outside upper right", ncols=6, frameon=False)
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None})

@@ -195,7 +195,7 @@ def _without_repeats(pieces: Sequence[Polyline], shape: tuple[int, ...]) -> Iter
         pixels = np.rint(rows[:, :2]).astype(np.int32).clip(0, (shape[1] - 1, shape[0] - 1))
         is_new = taken[pixels[:, 1], pixels[:, 0]] == 0
         for run in polylines.runs(~is_new):
-            is_new[run] = 0 < run.start and run.stop < len(rows) and run.stop - run.start <= LONGEST_CROSSING_ROWS
+            is_new[run] = run.start > 0 and run.stop < len(rows) and run.stop - run.start <= LONGEST_CROSSING_ROWS
         yield from (rows[run] for run in polylines.runs(is_new) if run.stop - run.start >= SHORTEST_ROWS)
         if number < len(pieces):
             thickness = max(2, round(rows[len(rows) // 2, 2] / 2))
