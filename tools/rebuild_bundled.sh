@@ -3,17 +3,18 @@
 #
 #     tools/rebuild_bundled.sh stripe|beam|spot [WORK_FOLDER]
 #
-# It needs Debian's apt-get and dpkg, and about 8 GB of memory. Run again, it carries on where it stopped.
+# It needs Debian's apt-get and dpkg, and about 11 GB of memory. Run again, it carries on where it stopped.
 set -euo pipefail
 root=$(dirname "$0")/..
 model=${1:?Name a model: stripe, beam or spot.}
 work=${2:-runs/bundled}
 
-# Three in four rendered frames hold a target, far more than real scenes do, so beam and spot need a high threshold.
+# Three in four rendered frames hold a beam, far more than real scenes do, so that model needs a high threshold. It starts
+# from the bundled stripe model, whose reader knows laser light best: rebuild that first.
 case $model in
-  stripe) config=detect_stripe count=24000 size=256x256 window=128 steps=20000 rate=0.003 megapixels=2.2 threshold=0.5 ;;
-  beam) config=detect count=15000 size=256x320 window=192 steps=32000 rate=0.003 megapixels=1.1 threshold=0.85 ;;
-  spot) config=detect_spot count=14000 size=192x160 window=128 steps=9000 rate=0.005 megapixels=0.55 threshold=0.9 ;;
+  stripe) config=detect_stripe init="" count=42000 size=256x256 steps=65000 rate=0.005 light=0.0 flips=none threshold=0.5 ;;
+  beam) config=detect init=stripe count=13000 size=256x320 steps=22000 rate=0.003 light=0.2 flips=auto threshold=0.85 ;;
+  spot) config=detect_spot init="" count=30000 size=256x256 steps=26000 rate=0.004 light=0.2 flips=auto threshold=0.5 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
 
@@ -39,9 +40,9 @@ render() { # The folder, the size, the count and the seed.
 
 train() { # The run's folder, the model to start from, the steps, the learning rate and any further flags.
   python -m laser_jax.main --config="$config" --workdir="$1" --config.init="$2" --config.num_steps="$3" \
-    --config.data.path="$1-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=5000 \
-    --config.data.rendered=0.0 --config.data.window="$window" --config.augment.zoom=1.0 --config.eval_every=4000 \
-    --config.search_megapixels="$megapixels" --config.threshold="$threshold" --config.optimizer.name=muon \
+    --config.data.path="$1-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=9000 \
+    --config.data.rendered=0.0 --config.augment.zoom=1.0 --config.augment.light="$light" \
+    --config.augment.flips="$flips" --config.eval_every=8000 --config.threshold="$threshold" --config.optimizer.name=muon \
     --config.optimizer.schedule=linear --config.optimizer.learning_rate="$4" --config.optimizer.weight_decay=0.03 \
     "${@:5}"
 }
@@ -49,12 +50,12 @@ train() { # The run's folder, the model to start from, the steps, the learning r
 run=$work/$model
 render "$work/$model-val" "$size" 200 1
 render "$run-train" "$size" "$count" 0
-train "$run" "" "$steps" "$rate"
+train "$run" "$init" "$steps" "$rate" --config.calibration_frames=1000
 # Small frames are quick to learn from. But only large ones show what a heap does and how much length should count, so
 # the beam's evidence is weighed again on those, after one step that moves no weight.
 if [[ $model == beam ]]; then
-  render "$run-large-train" 384x512 1200 2
-  train "$run-large" "$run" 1 0.0 --config.calibration_frames=1200
+  render "$run-large-train" 384x512 700 2
+  train "$run-large" "$run" 1 0.0 --config.calibration_frames=700
   run=$run-large
 fi
 python -m laser_jax.main export --model="$run" --output="$root/laser_jax/bundled/$model.npz" --overwrite

@@ -17,7 +17,7 @@ def blurred(curve: Points, sigma: float) -> Points:
     return _filtered(curve, _gaussian(sigma))
 
 
-def fitted(curve: Points, sigmas: Sequence[float]) -> Points:
+def fitted(curve: Points, sigmas: Sequence[float] | np.ndarray) -> Points:
     """Local parabolas, which don't flatten bends, of the σ that best predicts each point from the others.
 
     That keeps real ripples, and averages noise away. Points within the first σ share their noise, so they are left

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +22,7 @@ PICTURE_FAULTS = ("covered", "moved", "night")
 ABSENT_COVERAGE = 0.15  # Things that cross a path light a little of it.
 LEAST_JUDGED_SHARE = 0.5  # Of a path, that the taught view must show lit.
 HALO_WIDTHS = 5  # A beam is painted out of the taught view over this many of its widths.
+PARALLEL = math.cos(math.radians(30))
 DETAIL_EVERY_S, DETAIL_TIME_S = 1.0, 60.0  # How often a scene's usual detail is measured, and how slowly it follows.
 
 
@@ -131,7 +133,21 @@ def _as_reading(detection: Detection) -> Reading:
     if not detection.present:
         return Reading()
     lines = tuple(stripe.points for stripe in detection.stripes) if detection.points is None else (detection.points,)
-    return Reading(True, detection.length_px or 0.0, detection.length_px, detection.coverage, lines)
+    length_px = _length_without_reflections(lines) if detection.stripes else detection.length_px
+    return Reading(True, length_px or 0.0, length_px, detection.coverage, lines)
+
+
+def _length_without_reflections(longest_first: Sequence[Polyline]) -> float:
+    """A laser's ray meets one surface. So what runs beside a longer stripe is a reflection, and adds no length."""
+    total, headings = 0.0, np.array([polylines.direction(line) for line in longest_first])
+    for number, line in enumerate(longest_first):
+        is_new = np.ones(len(line), bool)
+        for other in np.flatnonzero(np.abs(headings[:number] @ headings[number]) > PARALLEL):
+            start, stop = longest_first[other][[0, -1]] @ headings[other]
+            along = line @ headings[other]
+            is_new &= (along < start) | (along > stop)
+        total += polylines.length(line) * float(is_new.mean())
+    return total
 
 
 def _stretches(stations: Polyline, chosen: Lit) -> tuple[Polyline, ...]:

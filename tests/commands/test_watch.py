@@ -111,6 +111,12 @@ def test_a_beam_that_a_heap_breaks_is_an_alarm_though_its_ends_are_in_place(cli)
     assert event["state"] == "alarm" and event["reason"] == ("broken" if event["length_px"] >= 150 else "too_short")
 
 
+def test_a_reflection_beside_a_stripe_adds_nothing_to_its_length(cli):
+    made.save(Path("a.png"), made.frame((240, 240), [[(100, 20), (104, 160)], [(135, 40), (138, 150)]]))
+    (event,) = sites.events(cli("watch", "--model=stripe", "--input=a.png", "--min_length=200").out)
+    assert (event["state"], event["length_px"]) == ("alarm", pytest.approx(140, abs=5))
+
+
 def test_a_covered_lens_and_a_frozen_picture_are_no_signal(cli):
     def scene(seed):
         return made.frame((240, 240), [[(100, 20), (110, 220)]], seed=seed) // 4 * 3 + made.texture((240, 240)) // 4

@@ -76,10 +76,11 @@ def test_points_are_linked_alike_in_every_direction(lines, chain_ends):
     rng = np.random.default_rng(0)
     for angle in rng.uniform(0, 2 * np.pi, 25):
         turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-        chains = linking.chains(line_points(rng, *(np.array(lines, float) @ turn)))
+        linked = linking.chains(line_points(rng, *(np.array(lines, float) @ turn)))
+        chains = np.split(linked.points.places, linked.lengths.cumsum()[:-1])
         assert len(chains) == len(chain_ends)
         for ends in np.array(chain_ends) @ turn:
-            assert min(distances(ends, chain.places[[0, -1]]).max() for chain in chains) < 0.8
+            assert min(distances(ends, chain[[0, -1]]).max() for chain in chains) < 0.8
 
 
 def test_tiles_join_into_the_map_of_the_whole_frame():

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from benchmarks.watch_shift import Episode, write_video
+from benchmarks.watch_shift import Episode, Scene, write_video
 from laser_jax.lines import joining, polylines
 from laser_jax.media import video
 from laser_jax.monitor import gauge, teaching
@@ -108,7 +108,7 @@ def test_a_still_scene_with_sensor_noise_is_not_frozen(sigma):
 
 
 def test_a_frozen_picture_is_frozen_though_a_clock_ticks_on_it():
-    frames = np.repeat(sites.scene().frame(sites.EMPTY)[None], 100, axis=0)
+    frames = np.repeat(Scene(sites.SIZE).frame(sites.EMPTY)[None], 100, axis=0)  # A new scene, as its noise runs on.
     for number, frame in enumerate(frames):
         frame[4:14, 4:10] = 255 * (number // 5 % 2)
     assert 10 <= first_frozen_s(frames) <= 12.5

@@ -81,16 +81,17 @@ class Proposer(nn.Module):
         contrast = contrast_kernel(self.param("kernel", he_normal, (area * 3, self.widths[0])), area)
         level = _amplified(self.param("level", nn.initializers.normal(0.3), (3, self.widths[0])), 1, COLOUR_GAIN / 2)
         bias = self.param("bias", nn.initializers.zeros, (self.widths[0],))
-        x = nn.relu(space_to_depth(images, 4) @ (contrast[:, :-3] + contrast[:, -3:] @ level) + bias)
-        skips = [x.astype(self.dtype)]
-        for depth, width in enumerate(self.widths[1:], 2):
-            x = nn.relu(dense(space_to_depth(skips[-1], 2), width))
-            skips.append(residual(x) if depth > 2 or depth == len(self.widths) else x)
-        x = skips.pop()
-        for skip in reversed(skips[1:]):
+        # The finest level is kept in blocks of 2 × 2 cells throughout, and only the maps are moved apart.
+        blocks = space_to_depth(space_to_depth(images, 4), 2)
+        fine = nn.relu(blocks.reshape(-1, area * 3) @ (contrast[:, :-3] + contrast[:, -3:] @ level) + bias)
+        fine = fine.reshape(*blocks.shape[:3], -1).astype(self.dtype)
+        skips = [nn.relu(dense(fine, self.widths[1]))]
+        for width in self.widths[2:]:
+            skips.append(residual(nn.relu(dense(space_to_depth(skips[-1], 2), width))))
+        x = skips.pop() if len(skips) > 1 else residual(skips.pop())
+        for skip in reversed(skips):
             x = residual(skip + depth_to_space(dense(x, 4 * skip.shape[-1]), 2) / 2)
-        # The four cells of a block are worked out side by side, and only the maps are moved apart.
-        x = nn.relu(space_to_depth(skips[0], 2) + dense(x, 4 * self.widths[0]))
+        x = nn.relu(fine + dense(x, 4 * self.widths[0]))
         return depth_to_space(nn.Dense(4 * self.outputs, kernel_init=near_zero)(x.astype(jnp.float32)), 2)
 
 

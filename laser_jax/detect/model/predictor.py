@@ -77,7 +77,8 @@ class HeatMapDetector(Detector):
 def bundled_reader(target: Target) -> Variables:
     """The weights of the reader that the bundled model for this kind of target has, by their name among a net's."""
     path = saved.bundled().get(target.name)
-    return {"reader": saved.read_npz(path).variables["params"]["reader"]} if path else {}
+    params = saved.read_npz(path).variables["params"] if path else {}
+    return {name: weights for name, weights in params.items() if name == "reader"}
 
 
 def _maps(net: HeatMapNet, image: UInt8[Array, "height width 3"]) -> Array:

@@ -15,6 +15,9 @@ from laser_jax.models.layers import space_to_depth
 # Where a strip's samples lie across its line, in steps: one apart in the middle, and out to 28 at its edges.
 ACROSS = np.array([place + 0.0035 * place**3 for place in np.arange(-15.5, 16)], np.float32)
 SAMPLE_SPACING = np.gradient(ACROSS)
+POWERS = ACROSS[:, None] ** np.arange(3, dtype=np.float32)
+TO_EACH_SAMPLE = np.tile(np.eye(3, dtype=np.float32), len(ACROSS))
+SUM_OF_CHANNELS = np.eye(len(ACROSS), dtype=np.float32).repeat(3, axis=0)
 STEPS_IN_A_WIDTH = 6  # A step is a pixel, or for a wide line this share of its width. So all wide lines look alike.
 TOKEN_ROWS = 4  # Most of the work is done on this many rows at a time.
 NO_CHAIN = -1  # Marks the tokens that only fill a strip up.
@@ -30,7 +33,6 @@ class Reading(NamedTuple):
     logit: Any  # That a laser line passes here.
     offset: Any  # Of its centre, across the strip.
     width: Any  # The full width at half height.
-    intensity: Any  # How far its brightest channel stands above its surroundings, in 0..1.
     local_logit: Any  # The logit before the rest of the chain and of the frame is heard.
 
 
@@ -93,10 +95,9 @@ class StripReader(nn.Module):
         width = TYPICAL_WIDTH * jnp.exp(out[..., 2].clip(-3, 3))
         channel_weights, trust = nn.softmax(out[..., 4:]), nn.sigmoid(out[..., 3])
         rough = out[..., 1]
-        profiles = jnp.moveaxis(strips, -1, 0)
-        offset = rough + trust * _newton_step(profiles, channel_weights, *jax.lax.stop_gradient((rough, width)))
+        offset = rough + trust * _newton_step(strips, channel_weights, *jax.lax.stop_gradient((rough, width)))
         local_logit = to_rows(local_logits)[..., 0]
-        return Reading(local_logit + out[..., 0], offset, width, _intensity(profiles, offset, width), local_logit)
+        return Reading(local_logit + out[..., 0], offset, width, local_logit)
 
     def _row_features(self, strips: Float[Array, "*rows across 3"]) -> Float[Array, "*rows features"]:
         """The shape of each row's profile at any contrast, beside that contrast and the row's mean colour."""
@@ -111,7 +112,7 @@ class StripReader(nn.Module):
 
 
 def _newton_step(
-    profiles: Float[Array, "3 *rows across"],
+    strips: Float[Array, "*rows across 3"],
     channel_weights: Float[Array, "*rows 3"],
     offset: Float[Array, "*rows"],
     width: Float[Array, "*rows"],
@@ -124,24 +125,15 @@ def _newton_step(
     sigma = 0.42 * width + 0.5  # A Gaussian's σ is 0.42 of its width, and sampling adds a little.
     distances = (ACROSS - offset[..., None]) / sigma[..., None]
     window = SAMPLE_SPACING * jnp.exp(-0.5 * distances**2)
-    # Both kernels are made to sum to zero, as they would if the samples were dense and without end.
-    kernels = [window * distances, -window * distances**2]
-    total = window.sum(axis=-1) + 1e-6
-    level = (window * profiles).sum(axis=-1) / total
-    by_channel = [(kernel * profiles).sum(axis=-1) - kernel.sum(axis=-1) * level for kernel in kernels]
-    slope, curvature = (sum(each[c] * channel_weights[..., c] for c in range(3)) / total for each in by_channel)
+    # On a CPU, sums along so short an axis are far quicker as products with constants.
+    samples = strips.reshape(*offset.shape, -1)
+    profiles = (samples * (channel_weights @ TO_EACH_SAMPLE)) @ SUM_OF_CHANNELS
+    of_window, of_light = window @ POWERS, (window * profiles) @ POWERS
+    # The profile's mean is taken out, as dense samples without end would do by themselves.
+    total = of_window[..., :1] + 1e-6
+    moments = (of_light - of_window * of_light[..., :1] / total) / total
+    slope, curvature = moments[..., 1] / sigma, (2 * offset * moments[..., 1] - moments[..., 2]) / sigma**2
     return sigma * jnp.tanh(slope / (nn.relu(curvature) + LEAST_CURVATURE))
-
-
-def _intensity(
-    profiles: Float[Array, "3 *rows across"], offset: Float[Array, "*rows"], width: Float[Array, "*rows"]
-) -> Float[Array, "*rows"]:
-    """The profile at its centre, less its mean on the two flanks."""
-    distances = jnp.abs(ACROSS - offset[..., None])
-    flank = jnp.minimum(1.25 * width + 2, ACROSS[-3])[..., None]  # A Gaussian line has faded by 1.25 widths.
-    top, flanks = (nn.relu(1 - jnp.abs(distances - away) / SAMPLE_SPACING) for away in (0, flank))
-    weights = top / (top.sum(axis=-1, keepdims=True) + 1e-6) - flanks / (flanks.sum(axis=-1, keepdims=True) + 1e-6)
-    return nn.relu((weights * profiles).sum(axis=-1).max(axis=0))
 
 
 class DotReader(nn.Module):

@@ -120,7 +120,10 @@ class PointTarget(Target):
         return np.column_stack([found.evidence, np.array(errors) < CORRECT_PX * factor])
 
     def calibrate(self, tables: np.ndarray, truths: Sequence[Truth]) -> np.ndarray:
-        present, evidence = np.array([truth.present for truth in truths]), tables[..., :-1]
+        return self.fitted(tables, np.array([truth.present for truth in truths]))
+
+    def fitted(self, tables: np.ndarray, present: np.ndarray) -> np.ndarray:
+        evidence = tables[..., :-1]
         prior = candidates.prior({**self.evidence_weights, **self.reader_weights})[:, : evidence.shape[-1]]
         return calibration.fit(prior, evidence, tables[..., -1] > 0, present)
 

@@ -111,6 +111,11 @@ class Spot(PointTarget):
         logits = arrays.namespace(points).asarray(scan.nets.read(arrays.interpolated(image, places), is_coarse))
         return logits.clip(-SUREST_LOGIT, SUREST_LOGIT)[:, None]
 
+    def calibrate(self, tables: np.ndarray, truths: Sequence[Truth]) -> np.ndarray:
+        """A frame may hold any number of dots, so each candidate is weighed as if it were a frame of its own."""
+        each = tables.reshape(-1, 1, tables.shape[-1])
+        return self.fitted(each, present=each[:, 0, -1] > 0)
+
     def decode(self, scan: Scan) -> Outputs:
         """The surest dot."""
         xp, points, log_odds = arrays.namespace(scan.pixels), [], []

@@ -78,11 +78,13 @@ class Camera:
         if not self.grey and rng.random() < 0.5:
             blotch_px = rng.uniform(1.2, 4) + self.colour_smear_px
             grain = grain + rng.uniform(0.2, 1.5) * np.dstack([noise(rng, size, blotch_px) for _ in range(3)])
-        noisy = (frame + self.noise_levels * grain + 0.5).clip(0, 255).astype(np.uint8)
-        for _ in range(rng.integers(1, 5) if rng.random() < 0.12 else 0):  # Stuck pixels, in one channel or all.
+        return (frame + self.noise_levels * grain + 0.5).clip(0, 255).astype(np.uint8)
+
+    def add_stuck_pixels(self, frame: Rgb, rng: Rng) -> None:
+        """In one channel or in all."""
+        for _ in range(rng.integers(1, 5) if rng.random() < 0.15 else 0):
             channels = slice(None) if self.grey or rng.random() < 0.6 else rng.integers(3)
-            noisy[rng.integers(size[1]), rng.integers(size[0]), channels] = rng.integers(120, 256)
-        return noisy
+            frame[rng.integers(frame.shape[0]), rng.integers(frame.shape[1]), channels] = rng.integers(120, 256)
 
 
 def _demosaiced(picture: Rgb) -> Rgb:

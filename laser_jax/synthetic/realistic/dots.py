@@ -1,12 +1,14 @@
 """Frames with laser dots."""
 
+import dataclasses
+
 import numpy as np
 
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import lasers, light
 from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform, sometimes
 from laser_jax.synthetic.realistic import decoys
-from laser_jax.synthetic.realistic.drawing import Field, ellipse_distance, noise
+from laser_jax.synthetic.realistic.drawing import Field, ellipse_distance, noise, turned_grid
 from laser_jax.synthetic.realistic.labels import Labelled, of_plain_frame
 from laser_jax.synthetic.realistic.laser import Laser
 from laser_jax.synthetic.realistic.shots import Shot
@@ -19,7 +21,9 @@ CLEAR_BRIGHTNESS = 200  # And its brightest channel must reach this, unless the 
 DARK_LEVEL = 40  # In a scene with nothing brighter, a dot may be dim, huge or long, as on a beam profiler.
 PLACES_TRIED = 4
 SEVERAL_SHARE = 0.25  # Of frames with a dot, those with more than one.
-LARGE_SHARE = 0.12
+LARGE_SHARE = 0.08
+BLEACHED_SHARE = 0.3  # Of small, dazzling dots. A webcam's filters leave them hardly any colour.
+SCREEN_SHARE = 0.15
 
 
 def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
@@ -29,6 +33,8 @@ def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     shot = Shot.random(rng, size, photos, plant_share=0.1, beads=3.5)
     if rng.random() < 0.06:
         shot.unlit[:] *= 0.01**shot.camera.gamma
+    elif rng.random() < SCREEN_SHARE:
+        _darken_around_a_screen(shot.unlit, rng)
     elif rng.random() < 0.7:
         _add_lights(shot.unlit, rng, room_light=float(np.percentile(shot.unlit[::6, ::6], 90)))
     unlit = shot.camera.develop(shot.unlit)
@@ -40,6 +46,8 @@ def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         is_dazzling = rng.random() < (0.4 if is_dark or shot.camera.grey else 0.85)
         power = log_uniform(rng, 1.5, 60) if is_dazzling else shot.laser_power(rng, brightest=2)
         laser = Laser.random(rng, shot.camera, power, sigma)
+        if is_dazzling and sigma < 2.5 and rng.random() < BLEACHED_SHARE:
+            laser = dataclasses.replace(laser, colour=laser.colour**0.2)
         centres = _centres(
             rng, shot.size, several=not is_large and rng.random() < SEVERAL_SHARE, spacing=12 * sigma + 12
         )
@@ -85,6 +93,17 @@ def _dot(rng: Rng, size: Size, centre: np.ndarray, sigma: float, longest: float)
     core = np.exp(-0.5 * np.minimum(distance, 9) ** 2)
     skirt = sometimes(rng, 0.6, log_uniform(rng, 0.003, 0.1)) / (1 + distance**2) ** 1.5
     return (core + skirt).astype(np.float32)
+
+
+def _darken_around_a_screen(scene: Scene, rng: Rng) -> None:
+    """A screen or a window in a dark room. In a much reduced frame it is as small as a dot."""
+    size = scene.shape[1], scene.shape[0]
+    along, across = turned_grid(size, rng.uniform(0.2, 0.8, 2) * size, rng.normal(0, 0.1))
+    half_width = log_uniform(rng, 10, 70)
+    inside = np.minimum(half_width - np.abs(along), half_width * rng.uniform(0.5, 1.2) - np.abs(across))
+    scene *= np.interp(inside, (0, 1.5), (log_uniform(rng, 0.01, 0.15), rng.uniform(1, 3))).astype(np.float32)[
+        ..., None
+    ]
 
 
 def _add_lights(scene: Scene, rng: Rng, room_light: float) -> None:

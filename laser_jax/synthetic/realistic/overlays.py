@@ -11,7 +11,8 @@ from laser_jax.synthetic.realistic.drawing import Field, blurred
 from laser_jax.synthetic.scenery import Size
 
 # How many of each are drawn on a frame, on average.
-CAPTIONS, BOXES, MARKERS = 0.06, 0.1, 0.03
+CAPTIONS, BOXES, MARKERS = 0.06, 0.14, 0.03
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def add_any(frame: np.ndarray, rng: Rng, plenty: float) -> None:
@@ -57,11 +58,18 @@ def _marker(rng: Rng, size: Size) -> Field:
 
 
 def _draw(frame: np.ndarray, rng: Rng, cover: Field) -> None:
-    """Mostly in a primary colour, and otherwise in a secondary one or white. A frame that was rescaled softens it."""
+    """Mostly in a primary colour, and otherwise in a secondary one or white.
+
+    Rescaling softens it. A codec then keeps its colour at less than half the resolution, which leaves a thin line pale,
+    in a tinted halo, much as a laser is.
+    """
     levels = rng.uniform(0, 0.4, 3)
     lit_count = rng.choice([1, 2, 3], p=(0.75, 0.15, 0.1))
     levels[rng.choice(3, lit_count, replace=False, p=(0.4, 0.45, 0.15))] = rng.uniform(0.7, 1)
+    if rng.random() < 0.75:
+        cover = blurred(cover, rng.uniform(0.4, 1.7))
+    change = cover[..., None] * (255 * levels - frame).astype(np.float32)
     if rng.random() < 0.65:
-        cover = blurred(cover, rng.uniform(0.4, 1.4))
-    drawn = cover > 0
-    frame[drawn] = frame[drawn] + cover[drawn, None] * (255 * levels - frame[drawn])
+        brightness = (change @ LUMA)[..., None]
+        change = brightness + blurred(change - brightness, rng.uniform(0.8, 2.8))
+    frame[:] = (frame + change + 0.5).clip(0, 255)

@@ -80,6 +80,7 @@ class Shot:
     def finish(self, developed: Rgb, rng: Rng) -> Rgb:
         """Add noise, enlarge, and perhaps draw on the frame and pass it through a video codec."""
         frame = resized(self.camera.add_noise(developed, rng), self.frame_size)
+        self.camera.add_stuck_pixels(frame, rng)
         if self.white > DARK_WHITE:  # On black, nothing would tell a drawn line from a laser's.
             overlays.add_any(frame, rng, GREY_OVERLAYS if self.camera.grey else PLANT_OVERLAYS if self.in_plant else 1)
         if rng.random() < 0.15:

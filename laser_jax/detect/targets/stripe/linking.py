@@ -5,13 +5,15 @@ closes a loop. Distances here are in cells of the net's maps.
 """
 
 import dataclasses
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
 from laser_jax.lines import joining
-from laser_jax.lines.polylines import cross, dot
+from laser_jax.lines.polylines import dot
 
 DUPLICATE = 0.55  # Several cells give nearly the same point. Of those this close along a line, the surest is kept.
 LONGEST_LINK = 1.9  # Kept points lie up to about 1.5 cells apart, so anything longer is a gap.
@@ -21,9 +23,8 @@ LONGEST_CROSSING = 4.0  # Where two lines cross, the net gives no clear directio
 CROSSING_DRIFT = 0.2  # And it pulls the points beside the crossing aside, by up to this share of their distance.
 STRAIGHT_ON = np.cos(np.radians(20))
 LONGEST_CORNER = 2.2
-# Added to a link's length, so that plain links come first, then those through crossings, then those round corners.
-CROSSING_COST, CORNER_COST = 10, 20
-SIDESTEP_COST = 2
+SIDESTEP_COST = 2  # A link costs its length, and this many times its sidestep.
+SUREST_LOGIT = 5.0  # No one point counts for more in ranking the chains.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,28 +35,40 @@ class LinePoints:
     logits: Float[np.ndarray, " points"]
 
     def __getitem__(self, index: np.ndarray) -> "LinePoints":
-        return LinePoints(self.places[index], self.tangents[index], self.widths[index], self.logits[index])
+        return LinePoints(*(values.take(index, axis=0) for values in vars(self).values()))
 
 
-def chains(points: LinePoints) -> list[LinePoints]:
-    if len(points.places) < 2:
-        return []
-    points = points[_distinct(points)]
-    routes = joining.routes(len(points.places), _possible_links(points).tolist())
-    return [points[np.array(route) // 2] for route in routes if len(route) > 1]
+@dataclasses.dataclass(frozen=True)
+class Chains:
+    points: LinePoints  # Those of every chain, in order and end to end.
+    lengths: Int[np.ndarray, " chains"]
+
+
+def chains(points: LinePoints, least_odds: float = 0) -> Chains:
+    """Those whose points' odds add up to at least `least_odds`, likeliest first."""
+    routes = []
+    if len(points.places) > 1:
+        points = points[_distinct(points)]
+        odds = np.exp(points.logits.clip(max=SUREST_LOGIT)).repeat(2).tolist()  # For each of a point's two ends.
+        linked = [route for route in joining.routes(len(points.places), _possible_links(points).tolist()) if route[1:]]
+        ranked = sorted(((sum(odds[end] for end in route), route) for route in linked), reverse=True)
+        routes = [route for total, route in ranked if total >= least_odds]
+    order = np.fromiter(itertools.chain(*routes), int) // 2
+    return Chains(points[order], np.array([len(route) for route in routes], int))
 
 
 def _distinct(points: LinePoints) -> Int[np.ndarray, " kept"]:
     """Non-maximum suppression. The points of a wide line scatter across it, so there it reaches further sideways."""
+    places, tangents = _complex(points.places), _complex(points.tangents)
     sideways = np.maximum(DUPLICATE, points.widths / 3)
-    first, second = _pairs(points, np.hypot(DUPLICATE, sideways))
-    step = points.places[second] - points.places[first]
-    along, across = dot(step, points.tangents[first]), cross(step, points.tangents[first])
-    same = (np.abs(along) < DUPLICATE) & (np.abs(across) < sideways[first])
+    first, second = _pairs(points.places, np.hypot(DUPLICATE, sideways.max()))
+    step = (places[second] - places[first]) * tangents[first].conj()
+    same = np.flatnonzero((np.abs(step.real) < DUPLICATE) & (np.abs(step.imag) < sideways[first]))
+    first, second = first[same], second[same]
     surer_first = points.logits[first] >= points.logits[second]
-    winners, losers = np.where(surer_first, first, second)[same], np.where(surer_first, second, first)[same]
+    winners, losers = np.where(surer_first, first, second), np.where(surer_first, second, first)
     order = np.argsort(-points.logits[winners], kind="stable")
-    kept = [True] * len(points.places)
+    kept = [True] * len(places)
     for winner, loser in zip(winners[order].tolist(), losers[order].tolist(), strict=True):
         if kept[winner]:
             kept[loser] = False
@@ -63,41 +76,74 @@ def _distinct(points: LinePoints) -> Int[np.ndarray, " kept"]:
 
 
 def _possible_links(points: LinePoints) -> Int[np.ndarray, "links 2"]:
-    """Cheapest first, as pairs of `joining`'s ends. A point's second end is the side that its tangent points to."""
-    first, second = _pairs(points, LONGEST_CROSSING + points.widths)
-    step = points.places[second] - points.places[first]
-    length = np.hypot(*step.T)
-    width = (points.widths[first] + points.widths[second]) / 2
-    first_side, second_side = dot(step, points.tangents[first]) > 0, dot(step, points.tangents[second]) < 0
-    leaving = points.tangents[first] * np.where(first_side, 1, -1)[:, None]
-    arriving = points.tangents[second] * np.where(second_side, -1, 1)[:, None]
-    turn = dot(leaving, arriving)  # The cosine of the angle.
-    heading = leaving + arriving
-    sidestep = np.abs(cross(step, heading)) / (np.hypot(*heading.T) + 1e-9)
-    leeway = LARGEST_SIDESTEP + width / 8
+    """Cheapest first: plain links, then those through crossings, then those round corners."""
+    near = _Links.between(points, *_pairs(points.places, LONGEST_CORNER + points.widths.max() / 4))
+    plain = (near.sidestep < near.leeway) & (near.turn > GENTLE_TURN) & (near.length < LONGEST_LINK + near.width / 4)
+    corner = (near.turn <= GENTLE_TURN) & (near.length < LONGEST_CORNER + near.width / 4)
+    plain_links = near.cheapest_first(plain)
 
-    plain = (sidestep < leeway) & (turn > GENTLE_TURN) & (length < LONGEST_LINK + width / 4)
-    crossing = (sidestep < leeway + CROSSING_DRIFT * length) & (turn > STRAIGHT_ON) & ~plain
-    crossing[crossing] = _is_crossed(points, first[crossing], second[crossing])
-    corner = (turn <= GENTLE_TURN) & (length < LONGEST_CORNER + width / 4)
-    cost = length + SIDESTEP_COST * sidestep + CROSSING_COST * crossing + CORNER_COST * corner
-    allowed = np.flatnonzero(plain | crossing | corner)
-    order = allowed[np.argsort(cost[allowed])]
-    return np.column_stack([2 * first + first_side, 2 * second + second_side])[order]
+    is_loose = np.ones(2 * len(points.places), bool)
+    is_loose[plain_links] = False
+    loose = np.flatnonzero(is_loose[::2] | is_loose[1::2])
+    first, second = loose[_pairs(points.places[loose], LONGEST_CROSSING + points.widths.max())]
+    far = _Links.between(points, first, second)
+    crossing = (far.sidestep < far.leeway + CROSSING_DRIFT * far.length) & (far.turn > STRAIGHT_ON)
+    crossing &= (far.length < LONGEST_CROSSING + far.width) & is_loose[far.ends].all(axis=1)
+    if crossing.any():
+        crossing[crossing] = _is_crossed(points, first[crossing], second[crossing])
+    return np.concatenate([plain_links, far.cheapest_first(crossing), near.cheapest_first(corner)])
+
+
+class _Links(NamedTuple):
+    ends: Int[np.ndarray, "links 2"]  # As `joining` numbers them. A point's second end is where its tangent points.
+    length: np.ndarray
+    sidestep: np.ndarray
+    turn: np.ndarray  # The cosine of the angle.
+    width: np.ndarray
+
+    @classmethod
+    def between(cls, points: LinePoints, first: np.ndarray, second: np.ndarray) -> "_Links":
+        places, tangents = _complex(points.places), _complex(points.tangents)
+        step, leaving, arriving = places[second] - places[first], tangents[first], tangents[second]
+        leaves_forward, arrives_forward = (step * leaving.conj()).real > 0, (step * arriving.conj()).real > 0
+        leaving, arriving = np.where(leaves_forward, leaving, -leaving), np.where(arrives_forward, arriving, -arriving)
+        heading = leaving + arriving
+        return cls(
+            ends=np.column_stack([2 * first + leaves_forward, 2 * second + ~arrives_forward]),
+            length=np.abs(step),
+            sidestep=np.abs((step * heading.conj()).imag) / (np.abs(heading) + 1e-9),
+            turn=(leaving * arriving.conj()).real,
+            width=(points.widths[first] + points.widths[second]) / 2,
+        )
+
+    @property
+    def leeway(self) -> np.ndarray:
+        return LARGEST_SIDESTEP + self.width / 8
+
+    def cheapest_first(self, allowed: np.ndarray) -> Int[np.ndarray, "links 2"]:
+        chosen = np.flatnonzero(allowed)
+        return self.ends.take(chosen[np.argsort((self.length + SIDESTEP_COST * self.sidestep)[chosen])], axis=0)
 
 
 def _is_crossed(points: LinePoints, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Whether another line passes between two points, which explains why there are none of their own between them."""
     middle = (points.places[first] + points.places[second]) / 2
     half_length = np.hypot(*(points.places[first] - middle).T)
-    distances, nearby = KDTree(points.places).query(middle, k=range(1, 7))
+    distances, nearby = _tree(points.places).query(middle, k=range(1, 7))
     nearby = nearby.clip(0, len(points.places) - 1)
     runs_across = np.abs(dot(points.tangents[nearby], points.tangents[first, None])) < STRAIGHT_ON
     return (runs_across & (distances < half_length[:, None] + 1)).any(axis=1)
 
 
-def _pairs(points: LinePoints, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs of points that lie within the larger of their two radii."""
-    first, second = KDTree(points.places).query_pairs(radii.max(), output_type="ndarray").T
-    near = np.hypot(*(points.places[second] - points.places[first]).T) <= np.maximum(radii[first], radii[second])
-    return first[near], second[near]
+def _pairs(places: np.ndarray, radius: float) -> Int[np.ndarray, "2 pairs"]:
+    return _tree(places).query_pairs(radius, output_type="ndarray").T.copy()
+
+
+def _tree(places: np.ndarray) -> KDTree:
+    """It is asked only once, so it is built the quick way."""
+    return KDTree(places, balanced_tree=False, compact_nodes=False)
+
+
+def _complex(vectors: np.ndarray) -> np.ndarray:
+    """As x + iy. The product with a conjugate then holds the dot product as its real part, and the cross product."""
+    return vectors[:, 0] + 1j * vectors[:, 1]

@@ -29,7 +29,8 @@ FOLLOWED_LOGIT = -2.0  # It stops where the line's logit falls below this.
 CUT_SHORT_SHARE = 0.15  # Or else after a hop or two, as the strips of an export do.
 REACH_STEPS = 5  # A line this far from a strip's middle is the strip's own.
 LEAST_ALIGNMENT = 0.7  # And the cosine of the angle between them is at least this. Otherwise it only crosses.
-EXACT_STEPS = 0.25  # A centre's error counts in full up to about this, and logarithmically beyond.
+ROW_MISS, SMOOTHED_MISS = 0.25, 0.04  # In steps. A centre's error counts in full up to this, and by its log beyond.
+SMOOTHED_ROWS = 4.0
 SCATTER = 0.25  # Of a strip's middle, in steps, and of its scale, as a logarithm, so that the reader trusts neither.
 
 
@@ -70,7 +71,8 @@ def reader_loss(
     """Each term is a mean over the rows of the strips. The last two count where a line passes.
 
     laser       = BCE(logit, whether a labelled line passes) + the same of the local logit / 4
-    centre      = log(1 + |offset - the way to that line| / 0.25 steps) / 4
+    centre      = [log(1 + |miss| / 0.25 steps) + log(1 + |miss, smoothed along the line| / 0.04 steps)] / 8, where
+                  miss = offset - the way to that line. Prediction smooths too, so what survives that counts most
     exact_width = |log width - log true width| / 2, where the label states one
     """
     guides = _proposed_guides(jax.lax.stop_gradient(maps), batch, key)
@@ -91,9 +93,13 @@ def reader_loss(
 
     verdict, local = (optax.sigmoid_binary_cross_entropy(x, on_line) for x in (reading.logit, reading.local_logit))
     log_width = jnp.log(jnp.maximum(width_px, 1) / steps)
+    miss = reading.offset - offset
+    smoothed_miss = ((counted * on_line * miss) @ _ALONG_ROWS) / ((counted * on_line) @ _ALONG_ROWS + 1e-3)
     terms = {
         "laser": verdict + local / 4,
-        "centre": on_line * jnp.log1p(jnp.abs(reading.offset - offset) / EXACT_STEPS) / 4,
+        "centre": on_line
+        * (jnp.log1p(jnp.abs(miss) / ROW_MISS) + jnp.log1p(jnp.abs(smoothed_miss) / SMOOTHED_MISS))
+        / 8,
         "exact_width": on_line * (width_px > 0) * jnp.abs(jnp.log(reading.width) - log_width) / 2,
     }
     return {name: 2 * jnp.mean(counted * term) for name, term in terms.items()}
@@ -176,6 +182,7 @@ def _knots_to_rows() -> Float[np.ndarray, "rows+1 knots"]:
 
 
 _KNOTS_TO_ROWS = _knots_to_rows()
+_ALONG_ROWS = np.exp(-0.5 * (np.subtract.outer(range(ROWS), range(ROWS)) / SMOOTHED_ROWS) ** 2).astype(np.float32)
 
 
 def _ignored(places: Float[Array, "batch *places 2"], batch: Batch) -> Float[Array, "batch *places"]:
