@@ -29,13 +29,17 @@ def fit(
     is_constant = (evidence == 1).all(axis=(0, 1))
     precision = np.where(prior.any(axis=0) | is_constant, PRIOR_PRECISION, UNUSED_EVIDENCE_PRECISION)
     findable = correct.any(axis=1)
+    # Much of the evidence says nearly the same. Weights of opposite signs would fit the small differences, which don't
+    # carry over to other scenes. So what starts out speaking for a candidate may fall silent, but never turn against it.
+    signs = np.sign(prior[0])
+    bounds = optimize.Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
 
     def choice_loss(weights: Array) -> Array:
         """-Σ_frames log P(a correct candidate is chosen), where P is the softmax of the scores."""
         scores = evidence[findable] @ weights
         return jnp.sum(jax.nn.logsumexp(scores, axis=1) - jax.nn.logsumexp(scores, axis=1, where=correct[findable]))
 
-    choice = _most_probable(choice_loss, prior[0], precision)
+    choice = _most_probable(choice_loss, prior[0], precision, bounds)
     if present.all() or not present.any():
         return np.stack([choice, prior[1]]).astype(np.float32)
     chosen = evidence[np.arange(len(evidence)), (evidence @ choice).argmax(axis=1)]
@@ -45,10 +49,12 @@ def fit(
     def presence_loss(weights: Array) -> Array:
         return optax.sigmoid_binary_cross_entropy(chosen @ weights, targets).sum()
 
-    return np.stack([choice, _most_probable(presence_loss, prior[1], precision)]).astype(np.float32)
+    return np.stack([choice, _most_probable(presence_loss, prior[1], precision, bounds)]).astype(np.float32)
 
 
-def _most_probable(loss: Callable[[Array], Array], prior: np.ndarray, precision: np.ndarray) -> np.ndarray:
+def _most_probable(
+    loss: Callable[[Array], Array], prior: np.ndarray, precision: np.ndarray, bounds: optimize.Bounds
+) -> np.ndarray:
     """The weights that minimise loss(w) + ½ Σ precision · (w - prior)²."""
     with_gradient = jax.jit(jax.value_and_grad(lambda w: loss(w) + jnp.sum(precision * (w - prior) ** 2) / 2))
 
@@ -57,4 +63,4 @@ def _most_probable(loss: Callable[[Array], Array], prior: np.ndarray, precision:
             value, gradient = with_gradient(weights.astype(np.float32))
         return float(value), np.asarray(gradient, float)
 
-    return optimize.minimize(for_scipy, prior.astype(float), jac=True, method="L-BFGS-B").x
+    return optimize.minimize(for_scipy, prior.astype(float), jac=True, method="L-BFGS-B", bounds=bounds).x

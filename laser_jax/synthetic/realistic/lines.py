@@ -14,18 +14,18 @@ from laser_jax.synthetic.realistic.shots import DARK_WHITE, Shot
 from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.synthetic.scenery import Size
 
-PLAIN_BEAM_SHARE = 0.3  # These come from the plain renderer, whose light and decoys differ.
+PLAIN_BEAM_SHARE = 0.2  # These come from the plain renderer, whose light and decoys differ.
 SHORTEST_BEAM_PX = 40
 CLEAR_SHARE = 0.6  # Of the part of a beam that might be made out, this much must be clear.
 LONGEST_FADE_PX = 4  # From clear to invisible, at its two ends together.
 LASERS_TRIED = 4  # On one scene. With a single try, hard scenes would seldom hold a beam, and a net would learn that.
 UPRIGHT_SHARE = 0.15  # Of beams, those that are as upright as the side of a drawn box.
 ALONG_A_GIRDER_SHARE = 0.4
-KINKED_SHARE = 0.25
+KINKED_SHARE = 0.35
 ROOMY_PX = 400  # Only a frame this high gets heaps and rivals. In a smaller one, their pieces are too short to judge.
 HEAPED_SHARE = 0.2
 RIVALLED_SHARE = 0.25  # Of beams, those beside a shorter line that would otherwise be the beam.
-RUNS_ON_SHARE = 0.15  # Of ends, those that lie far out, and mostly beyond the frame.
+RUNS_ON_SHARE = 0.25  # Of ends, those that lie far out, and mostly beyond the frame.
 FAMILY_SHARE = 0.08  # Of frames with stripes, those with many parallel ones or a grid.
 RING_SHARE = 0.03
 REFLECTED_SHARE = 0.06
@@ -74,7 +74,7 @@ def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         return labels.of_plain_frame(*lasers.beam_frame(rng, size, visible_ends=True))
     is_present = rng.random() < lasers.PRESENT_SHARE
     while True:
-        shot = Shot.random(rng, size, photos, plant_share=0.65)
+        shot = Shot.random(rng, size, photos, plant_share=0.8)
         aim = _beam_ends(rng, shot.size)
         if not shot.camera.grey and rng.random() < ALONG_A_GIRDER_SHARE:
             decoys.add_rails_along(shot.unlit, rng, aim, brightest=0.8 * min(shot.white, 1))

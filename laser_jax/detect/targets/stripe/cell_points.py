@@ -8,7 +8,7 @@ from laser_jax.detect.model.readers import ACROSS, TOKEN_ROWS
 from laser_jax.detect.model.scanning import NOTHING_LOGIT, Scan, enlarged_points
 from laser_jax.detect.targets.base import Outputs
 from laser_jax.detect.targets.stripe import maps as meaning
-from laser_jax.detect.targets.stripe.maps import DIRECTION, LINE, LOG_WIDTH, OFFSET, ROW_LOGIT
+from laser_jax.detect.targets.stripe.maps import DIRECTION, LINE, LOG_WIDTH, OFFSET
 from laser_jax.lines import strips
 
 ROWS = 32  # Of each cell's strip.
@@ -61,7 +61,8 @@ def _with_likely_cells_read(
     pixels = arrays.interpolated(image, places.clip(0, np.array(image.shape[1::-1], np.float32) - 1))
     reading = scan.nets.read(pixels[None], np.zeros((1, room, ROWS // TOKEN_ROWS), np.float32))
     logit, offset, width = (xp.asarray(each)[0, :, ROWS // 2, None] for each in reading[:3])
-    answers = xp.concatenate([logit - ROW_LOGIT, cells[:, 1:3] + offset * across, width * steps], axis=1)
+    logit = meaning.verdict(logit, cells[:, :1])
+    answers = xp.concatenate([logit, cells[:, 1:3] + offset * across, width * steps], axis=1)
 
     is_read = (is_likely.ravel() * (rank < room).astype(np.float32))[:, None]
     return is_read * arrays.rows_at(answers, rank.clip(0, room - 1).astype(np.int32)) + (1 - is_read) * table

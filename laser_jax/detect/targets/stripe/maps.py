@@ -10,9 +10,14 @@ LINE, OFFSET, DIRECTION, LOG_WIDTH = 0, slice(1, 3), slice(3, 5), 5
 WIDEST_PX = 200  # No line is wider. It bounds the time that a badly trained net can take.
 OVERRUN_STEPS = 8  # A strip runs this far past its chain's ends, so that the reader sees where the line stops.
 GUIDE_SIGMA = 3.0  # In steps. A chain's points scatter, and its strip follows them smoothed by this much.
-ROW_LOGIT = (
-    -1.0
-)  # Where the reader is as likely right as wrong on real frames. It trains on more decoys than they hold.
+BACKBONE_SHARE = 0.5  # The backbone sees much of the scene that a strip does not, so its logit still counts this much.
+LEAST_BACKBONE_LOGIT = -2.0  # Its cells are too coarse to say where a line ends, so it can't overrule a sure reader.
+EVEN_LOGIT = 1.0  # At this sum, a row is as likely laser as not. It is above 0 because the two nets often err together.
+
+
+def verdict(reader_logit: AnyArray, backbone_logit: AnyArray) -> AnyArray:
+    """The logit that a laser passes, from both nets."""
+    return reader_logit + BACKBONE_SHARE * backbone_logit.clip(LEAST_BACKBONE_LOGIT) - EVEN_LOGIT
 
 
 def tangents(direction: AnyArray) -> AnyArray:

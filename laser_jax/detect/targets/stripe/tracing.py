@@ -26,8 +26,9 @@ MOST_POINTS = 100_000  # No scanner lights more. It bounds the time that a badly
 CROWDED_SHARE, CROWD_CELLS, CROWDED_WIDTH_CELLS, CROWDED_LOGIT = 0.5, 13, 1.5, 1.0
 
 # A piece's evidence is the sum of its rows' logits. Neighbouring rows say much the same, so it runs far above log-odds.
-PIECE_EVIDENCE = 20.0  # A piece with this much is as likely a laser as not, in a frame that has one.
-FRAME_EVIDENCE = 150.0  # And so is a frame whose best piece has this much.
+PIECE_EVIDENCE = 40.0  # A piece with this much is as likely a laser as not, in a frame that has one.
+FRAME_EVIDENCE = 360.0  # And so is a frame whose best piece has this much.
+LONE_BACKBONE_WEIGHT = 2.4  # One net's logits are smaller than the sum of two nets', by about this factor.
 EVIDENCE_SLOPE = 4.0  # The log-odds that the evidence gains as it grows e-fold.
 NOTCH_SHARE, NOTCH_ROWS = 0.15, 11
 SHORTEST_ROWS = 4
@@ -67,7 +68,7 @@ def pieces_of(scan: Scan, factor: int, threshold: float) -> list[_Piece]:
     places = enlarged_points(maps.to_frame(chains.points.places), 1 / factor)
     laid = guides.along(chains, places, cell_px=maps.stride * maps.factor / factor)
     reading = guides.read(scan, factor, laid)
-    logits = reading.logit - meaning.ROW_LOGIT if scan.nets.has_reader else laid.chain_logits
+    logits = meaning.verdict(reading.logit, laid.chain_logits) if scan.nets.has_reader else laid.chain_logits
     if scan.nets.has_reader and scan.laser_off:
         lookalike = guides.read(scan.laser_off, factor, laid).logit - LOOKALIKE_LOGIT
         logits -= LOOKALIKE_PENALTY * lookalike.clip(0)
@@ -82,7 +83,8 @@ def pieces_of(scan: Scan, factor: int, threshold: float) -> list[_Piece]:
         light = _intensity(scan.reduced(factor), rows[:, :2], laid.spans / laid.steps[:, None], rows[:, 2])
         is_lit &= light >= NOTCH_SHARE * ndimage.grey_closing(light, size=NOTCH_ROWS)
     runs = [run for run in polylines.runs(is_lit) if run.stop - run.start >= SHORTEST_ROWS]
-    return [_Piece(rows[run], float(margins[run].sum())) for run in runs]
+    weight = 1 if scan.nets.has_reader else LONE_BACKBONE_WEIGHT
+    return [_Piece(rows[run], weight * float(margins[run].sum())) for run in runs]
 
 
 def _maps(scan: Scan, factor: int) -> Maps:
