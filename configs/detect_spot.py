@@ -7,10 +7,11 @@ def get_config():
     config = defaults.detection()
     config.target = "spot"
     config.init = "auto"
-    config.search_megapixels = 2.2
+    config.search_megapixels = 0.55
     config.tiled = False
-    config.model.name = "proposer"
-    config.model.widths = (24, 32, 48, 64)
+    config.model.name = "unet"  # The proposer is quicker, but halves the frame and loses the smallest dots.
+    config.model.stride = 4
+    config.model.widths = (24, 32, 48)
 
     config.data.window = 128
     config.data.rendered = 4.0  # Dots of the labelled colours, on the frames that have none.

@@ -13,8 +13,8 @@ work=${2:-runs/bundled}
 # from the bundled stripe model, whose reader knows laser light best: rebuild that first.
 case $model in
   stripe) config=detect_stripe init="" count=42000 size=256x256 steps=65000 rate=0.005 light=0.0 flips=none threshold=0.5 ;;
-  beam) config=detect init=stripe count=13000 size=256x320 steps=22000 rate=0.003 light=0.2 flips=auto threshold=0.85 ;;
-  spot) config=detect_spot init="" count=30000 size=256x256 steps=26000 rate=0.004 light=0.2 flips=auto threshold=0.5 ;;
+  beam) config=detect init=stripe count=16000 size=256x320 steps=30000 rate=0.003 light=0.2 flips=auto threshold=0.85 ;;
+  spot) config=detect_spot init="" count=30000 size=256x256 steps=20000 rate=0.004 light=0.2 flips=auto threshold=0.5 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
 

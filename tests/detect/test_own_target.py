@@ -13,7 +13,6 @@ DOTS = "tests.own_target:Dots"
 def test_a_target_with_many_points_renders_trains_scores_and_predicts(cli):
     cli("render", f"--target={DOTS}", "--count=40", "--size=96x64", "--output=frames")
     keys = {"model__widths": (8, 8), "data__window": 64, "num_steps": 200, "batch_size": 8, "data__on_device": True}
-    keys["model__reduction"] = 1  # These dots are placed by their cells alone, so the cells must be small.
     flags = made.flags("detect_spot", target=DOTS, data__path="frames", data__rendered=0.0, augment__zoom=1.0, **keys)
     assert "with a dot" in cli("check", *flags, "--workdir=run").out
     cli(*flags, "--workdir=run")

@@ -1,5 +1,7 @@
 """Frames with stripes, and frames with a beam."""
 
+import dataclasses
+
 import numpy as np
 
 from laser_jax.lines.polylines import normals, runs, simplified
@@ -28,6 +30,7 @@ RIVALLED_SHARE = 0.25  # Of beams, those beside a shorter line that would otherw
 RUNS_ON_SHARE = 0.25  # Of ends, those that lie far out, and mostly beyond the frame.
 FAMILY_SHARE = 0.08  # Of frames with stripes, those with many parallel ones or a grid.
 RING_SHARE = 0.03
+RULED_SHARE = 0.15  # A scanner's line on a flat surface follows a row or a column as exactly as a drawn box does.
 REFLECTED_SHARE = 0.06
 DAZZLING_SHARE = 0.1  # Of lasers, those so bright that only a thin rim beside their white core keeps its colour.
 LABEL_TOLERANCE_PX = 0.05  # How far a label's straight segments may stray from the curve.
@@ -40,8 +43,11 @@ def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         decoys.add_sparks(shot.unlit, rng)
     # A very wide line is out of focus, and so faint that it shows only in the dark.
     laser = _line_laser(rng, shot, widest_sigma=32 if shot.white < DARK_WHITE and rng.random() < 0.4 else 7)
-    sheets, spacing = _sheets(rng, shot, laser.sigma)
-    evenness = rng.uniform(0, 0.6) if np.isinf(spacing) else rng.uniform(0.6, 1)
+    is_ruled = laser.sigma < 4 and rng.random() < RULED_SHARE
+    if is_ruled:
+        laser = dataclasses.replace(laser, is_clean=rng.random() < 0.7)
+    sheets, spacing = ([[paths.ruled(rng, shot.size)]], np.inf) if is_ruled else _sheets(rng, shot, laser.sigma)
+    evenness = rng.uniform(0, 0.6) if np.isinf(spacing) and not is_ruled else rng.uniform(0.6, 1)
     irradiance = np.zeros(shot.size[::-1], np.float32)
     for number, sheet in enumerate(sheets):
         dimming = log_uniform(rng, 0.1, 1) if number and rng.random() < 0.35 else 1

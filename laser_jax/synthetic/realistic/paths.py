@@ -67,6 +67,15 @@ def ring(rng: Rng, size: Size) -> list[Curve]:
     return [_placed(outline, rng.uniform(0.3, 0.7, 2) * size, rng.uniform(0, 2 * np.pi))]
 
 
+def ruled(rng: Rng, size: Size) -> Curve:
+    """A straight line along a row or a column, which mostly crosses the whole frame."""
+    axis = rng.integers(2)
+    first, last = sometimes(rng, 0.3, rng.uniform(0, 0.4)), 1 - sometimes(rng, 0.3, rng.uniform(0, 0.4))
+    along = np.arange(first * size[axis], last * size[axis])
+    across = rng.uniform(0.1, 0.9) * size[1 - axis] + sometimes(rng, 0.5, rng.normal(0, 0.006)) * along
+    return np.column_stack([across, along] if axis else [along, across])
+
+
 def nearly_straight(rng: Rng, ends: Curve) -> list[Curve]:
     """The pieces of a line between two ends, which a lens has bent a little and things in front have cut."""
     span = ends[1] - ends[0]
