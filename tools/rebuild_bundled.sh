@@ -9,11 +9,12 @@ root=$(dirname "$0")/..
 model=${1:?Name a model: stripe, beam or spot.}
 work=${2:-runs/bundled}
 
-# Three in four rendered frames hold a beam, far more than real scenes do, so that model needs a high threshold. It starts
-# from the bundled stripe model, whose reader knows laser light best: rebuild that first.
+# Three in four rendered frames hold a beam, far more than real scenes do, so that model needs a high threshold. It keeps
+# the reader of the bundled stripe model, which knows laser light best: rebuild that first.
+freeze=""
 case $model in
-  stripe) config=detect_stripe init="" count=42000 size=256x256 steps=65000 rate=0.005 light=0.0 flips=none threshold=0.5 ;;
-  beam) config=detect init=stripe count=16000 size=256x320 steps=30000 rate=0.003 light=0.2 flips=auto threshold=0.85 ;;
+  stripe) config=detect_stripe init="" count=42000 size=256x256 steps=68000 rate=0.005 light=0.0 flips=none threshold=0.5 ;;
+  beam) config=detect init=stripe freeze=reader count=15000 size=256x320 steps=32000 rate=0.003 light=0.2 flips=auto threshold=0.85 ;;
   spot) config=detect_spot init="" count=30000 size=256x256 steps=20000 rate=0.004 light=0.2 flips=auto threshold=0.5 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
@@ -44,7 +45,7 @@ train() { # The run's folder, the model to start from, the steps, the learning r
     --config.data.rendered=0.0 --config.augment.zoom=1.0 --config.augment.light="$light" \
     --config.augment.flips="$flips" --config.eval_every=8000 --config.threshold="$threshold" --config.optimizer.name=muon \
     --config.optimizer.schedule=linear --config.optimizer.learning_rate="$4" --config.optimizer.weight_decay=0.03 \
-    "${@:5}"
+    --config.optimizer.freeze="$freeze" "${@:5}"
 }
 
 run=$work/$model
