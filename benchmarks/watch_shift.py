@@ -36,6 +36,7 @@ class Episode:
         if self.camera in faults:
             return [("no_signal", faults[self.camera])] * 2
         states = {"empty": OK, "heap": ("alarm", "broken"), "short": ("alarm", "too_short")}
+        states["layer"] = "alarm", "shifted"
         return [states.get(skip, ("absent", None)) for skip in (self.left, self.right)]
 
 
@@ -152,10 +153,11 @@ class Scene:
             light += line * LASER
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], rate: int) -> None:
+def write_video(path: Path, frames: Iterable[np.ndarray], rate: int, bits_a_second: int = 0) -> None:
     """As a camera would: 4:2:0, no B-frames, and a key frame every two seconds."""
     with av.open(str(path), "w") as file:
-        options = {"crf": "23", "g": str(2 * rate), "bf": "0", "preset": "veryfast"}
+        quality = dict.fromkeys(("b", "maxrate", "bufsize"), str(bits_a_second)) if bits_a_second else {"crf": "23"}
+        options = quality | {"g": str(2 * rate), "bf": "0", "preset": "veryfast"}
         stream = file.add_stream("libx264", rate=rate, options=options)
         for number, pixels in enumerate(frames):
             if number == 0:

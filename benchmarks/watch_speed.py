@@ -16,6 +16,7 @@ import laser_jax
 from benchmarks.watch_shift import Episode, Scene
 from laser_jax.media.live import Tick
 from laser_jax.monitor import teaching
+from laser_jax.monitor.footage import Clip
 from laser_jax.monitor.judges import Judge, ModelJudge, SiteJudge
 from laser_jax.monitor.settings import Settings
 from laser_jax.monitor.status import Beam
@@ -36,7 +37,7 @@ def frames_a_second(judge: Judge, frames: list[np.ndarray], count: int) -> float
 def main() -> None:
     scene = Scene((1920, 1080))
     frames = [scene.frame(Episode(1)) for _ in range(4)]
-    site = teaching.teach(teaching.Clip(frames[0], frames), laser_jax.load("stripe"))
+    site, _ = teaching.teach([Clip(frames[0], frames)], laser_jax.load("stripe"))
     rates = {"site": frames_a_second(SiteJudge(site), frames, 200)}
     for model in ("stripe", "beam"):
         rates[model] = frames_a_second(ModelJudge(laser_jax.load(model), Beam(model, 0, math.inf, 0)), frames, 12)

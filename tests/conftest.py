@@ -28,6 +28,24 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def site_readers_are_tuned_once():
+    """Tuning is seeded, and most tests of `watch` start it on the same site."""
+    from laser_jax.monitor import judges
+
+    tune, readers = judges.SiteReader, {}
+
+    def remembered(view, tracks):
+        key = view.tobytes(), *((track.stations.tobytes(), track.width_px) for track in tracks)
+        if key not in readers:
+            readers[key] = tune(view, tracks)
+        return readers[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(judges, "SiteReader", remembered)
+        yield
+
+
 @pytest.fixture
 def hasty_children(monkeypatch):
     """Processes that take only a few steps are quicker unoptimised."""

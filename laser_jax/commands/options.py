@@ -9,7 +9,7 @@ from absl import flags
 from laser_jax.detect import alarm
 from laser_jax.monitor import settings
 
-SOURCE_SETTINGS = ("input", "camera_size", "camera_fps", "camera_certificate", "camera_insecure")
+CAMERA_SETTINGS = ("camera_size", "camera_fps", "camera_certificate", "camera_insecure")
 LIMITS = {
     "min_length": (0, "With --model: a shorter beam, in pixels, is an alarm."),
     "max_length": (math.inf, "With --model: a longer beam, in pixels, is an alarm."),
@@ -107,7 +107,11 @@ def teach(options: Options) -> None:
 
     Example: laser-jax teach --input=empty_skips.mp4 --output=site.yaml
     """
-    _settings(options, SOURCE_SETTINGS)
+    about = (
+        "A video, a still or a camera, when all is well. Repeat the flag to teach how far a skip parks off its mark."
+    )
+    options.add("input", list[str], about)
+    _settings(options, CAMERA_SETTINGS)
     options.add("output", str, "The site file to write.", "site.yaml")
     options.required += ["input", "output"]
     options.add("laser_off", str, "A video or a still of the same view, without the laser.")

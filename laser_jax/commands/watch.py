@@ -29,7 +29,7 @@ def run(values: flags.FlagValues) -> None:
     chosen = Settings(**(_from_file(taught, given) if taught else {}) | given)
     if not chosen.input:
         raise UserError("Give --input. --help has an example.")
-    judge: Judge = SiteJudge(taught, chosen.judge_grey) if taught else _model_judge(values)
+    judge: Judge = SiteJudge(taught, chosen.judge_grey).checked() if taught else _model_judge(values)
     if live.holds_password(chosen.input):
         say(f"Other users of this machine can see a command line. Put the password in {live.PASSWORD_VARIABLE}.")
     running.run(judge, chosen, chosen.camera(taught.size if taught else None), values.overwrite)

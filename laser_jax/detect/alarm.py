@@ -1,6 +1,6 @@
 """The state machine behind `watch`. It knows only times and measurements, so any program can feed it.
 
-A frame is good, wrong (too short, too long or broken) or absent. The rules are:
+A frame is good, wrong (too short, too long, broken, shifted or moving) or absent. The rules are:
 
 1. When all frames for `hold_s` are good, wrong or absent, the state becomes `ok`, `alarm` or `absent`.
 2. `ok` also ends after a hold with no good frame, or three holds after the last good hold. The last bad frame decides.
@@ -14,7 +14,8 @@ from typing import Literal
 from laser_jax.messages import UserError
 
 State = Literal["no_signal", "ok", "absent", "alarm"]
-Verdict = Literal["good", "absent", "too_short", "too_long", "broken"]
+Load = Literal["shifted", "moving"]  # Signs of a load that a line's length does not show.
+Verdict = Literal["good", "absent", "too_short", "too_long", "broken"] | Load
 
 STATE_OF: dict[Verdict, State] = {
     "good": "ok",
@@ -22,6 +23,8 @@ STATE_OF: dict[Verdict, State] = {
     "too_short": "alarm",
     "too_long": "alarm",
     "broken": "alarm",
+    "shifted": "alarm",
+    "moving": "alarm",
 }
 HOLDS_OF_GRACE = 3  # Room for a dip of just under one hold, and for the good hold that follows it.
 MIN_COVERAGE = 0.85  # Joints and stains take a little of a sound beam. A heap takes more.
@@ -77,11 +80,13 @@ class Alarm:
             return "good"
         return "broken"
 
-    def update(self, time_s: float, length_px: float | None, coverage: float | None = None) -> State | None:
+    def update(
+        self, time_s: float, length_px: float | None, coverage: float | None = None, load: Load | None = None
+    ) -> State | None:
         """Take a frame's beam length, or None where it shows no beam, and the share of that length which is lit."""
         if not self._advance_clock(time_s):
             return self.lose_signal("timestamps")
-        verdict = self.verdict(length_px, coverage)
+        verdict = load or self.verdict(length_px, coverage)
         self._extend_runs(verdict)
 
         if self._has_lasted(self._run_since, self.hold_s):

@@ -257,7 +257,7 @@ class _Receiver(threading.Thread):
         """USB can't carry raw 1080p at the full rate, so a camera is asked for MJPEG first."""
         timeout = OPEN_TIMEOUT_S, self._timeout_s
         opened = functools.partial(
-            av.open, self._address, "r", self._driver, timeout=timeout, metadata_errors="replace"
+            av.open, self._address, format=self._driver, timeout=timeout, metadata_errors="replace"
         )
         if self._driver == "v4l2":
             with contextlib.suppress(av.FFmpegError):

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
-from laser_jax.monitor.site import Site
+from laser_jax.monitor.gauge import Gauge, stretches
 from laser_jax.monitor.status import Beam, BeamStatus
 
 Ink = tuple[int, int, int]
@@ -77,14 +77,18 @@ def overlay(picture: Image.Image, factor: int, beams: Sequence[BeamStatus], stam
     return picture
 
 
-def numbered(site: Site) -> Rgb:
-    picture = Image.fromarray(site.view)
+def numbered(view: Rgb, gauges: Sequence[Gauge]) -> Rgb:
+    """Exactly what is watched, with a ring at each end, and each gap in another ink."""
+    picture = Image.fromarray(view)
     pen = _Pen(picture, 1)
-    for number, beam in enumerate(site.beams, 1):
-        pen.line(beam.path, LIT, 2 * pen.unit)
-        pen.ring(beam.path[0], LIT)
-        pen.ring(beam.path[-1], LIT)
-        pen.badge(beam.path, number, LIT)
+    for number, gauge in enumerate(gauges, 1):
+        stations = gauge.track.stations
+        for rows, ink in ((gauge.judged, LIT), (~gauge.judged, UNLIT)):
+            for stretch in stretches(stations, rows):
+                pen.line(stretch, ink, 2 * pen.unit)
+        pen.ring(stations[0], LIT)
+        pen.ring(stations[-1], LIT)
+        pen.badge(stations, number, LIT)
     return np.asarray(picture)
 
 

@@ -6,22 +6,22 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
-from PIL import Image, ImageDraw
 
+from laser_jax.detect.model.grey import is_grey
 from laser_jax.detect.predictor import Detection, Detector
 from laser_jax.lines import polylines
 from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError
-from laser_jax.monitor import view
-from laser_jax.monitor.gauge import Gauge, Lit
+from laser_jax.monitor import tracks, view
+from laser_jax.monitor.gauge import Gauge
 from laser_jax.monitor.site import Site
+from laser_jax.monitor.site_reader import SiteReader
 from laser_jax.monitor.status import Beam, Reading
+from laser_jax.monitor.tracking import Tracker
 
 PICTURE_FAULTS = ("covered", "moved", "night")
-ABSENT_COVERAGE = 0.15  # Things that cross a path light a little of it.
 LEAST_JUDGED_SHARE = 0.5  # Of a path, that the taught view must show lit.
-HALO_WIDTHS = 5  # A beam is painted out of the taught view over this many of its widths.
 PARALLEL = math.cos(math.radians(30))
 DETAIL_EVERY_S, DETAIL_TIME_S = 1.0, 60.0  # How often a scene's usual detail is measured, and how slowly it follows.
 
@@ -39,21 +39,30 @@ class Judge(Protocol):
 
 
 class SiteJudge:
+    """It takes some seconds to make, as it tunes a reader to the taught view."""
+
     def __init__(self, site: Site, judge_grey: bool = False) -> None:
         self._size, self._judge_grey = site.size, judge_grey
-        self._scenery_has_colour = not view.is_grey(site.view)
-        self.tracker = view.Tracker(site.view, _halos(site), site.max_shake_px, site.max_drift_px)
-        self.gauges = [
-            Gauge(beam.path, beam.colour, beam.width_px, beam.tolerance_px, site.view) for beam in site.beams
-        ]
+        paths = [beam.track for beam in site.beams]
+        self.reader = SiteReader(site.view, paths)
+        glow = tracks.glow_mask(site.size, paths) > 0
+        self.tracker = Tracker(site.view, glow, site.max_shake_px, site.max_drift_px)
+        self._scenery_has_colour = self.tracker.has_landmarks and not is_grey(site.view * ~glow[..., None])
+        self.gauges = [Gauge(beam, number, self.reader, site.view) for number, beam in enumerate(site.beams)]
         beams = []
         for taught, gauge in zip(site.beams, self.gauges, strict=True):
-            if gauge.judged.mean() < LEAST_JUDGED_SHARE:
-                raise UserError(f"The taught view shows no line along most of the path of {taught.name}. Teach again.")
             mm_per_px = taught.length_mm / gauge.length_px if taught.length_mm else None
             limit_px = taught.min_coverage * gauge.length_px
             beams.append(Beam(taught.name, limit_px, math.inf, taught.min_coverage, gauge.length_px, mm_per_px))
         self.beams = tuple(beams)
+
+    def checked(self) -> "SiteJudge":
+        """Refuse a path that somebody has moved off its line."""
+        for gauge in self.gauges:
+            if gauge.judged.mean() < LEAST_JUDGED_SHARE:
+                name = gauge.beam.name
+                raise UserError(f"The taught view shows no line along most of the path of {name}. Teach again.")
+        return self
 
     def __call__(self, time_s: float, pixels: Rgb) -> Judgement:
         if pixels.shape[1::-1] != self._size:
@@ -63,19 +72,24 @@ class SiteJudge:
             )
         small = view.thumbnail(pixels)
         tracking = self.tracker.follow(time_s, small)
-        readings = self._read(pixels)
-        is_night = self._is_night(pixels, readings)
-        if is_night and self._judge_grey:
-            readings = self._read(pixels, use_colour=False)
+        has_lost_colour = any(gauge.is_coloured for gauge in self.gauges) and bool(is_grey(pixels))
+        readings = tuple(
+            gauge(time_s, pixels, self.tracker.placed(gauge.track.stations), in_colour=not has_lost_colour)
+            for gauge in self.gauges
+        )
+        shows_a_beam = any(reading.present for reading in readings)
+        # Where the scenery never had colour, only grey beams can show that the camera has lost it.
+        is_unjudged_night = has_lost_colour and (self._scenery_has_colour or shows_a_beam) and not self._judge_grey
 
         if tracking == "moved":
             return Judgement(readings, "moved")
-        if self._vouches(readings) and (self._judge_grey or not is_night):
+        if self._vouches(readings) and not is_unjudged_night:
             return Judgement(readings)
-        if view.looks_covered(small, self.tracker.usual_detail):
-            # A beam in a blank picture is a beam in the dark.
-            return Judgement(readings, None if any(reading.present for reading in readings) else "covered")
-        if is_night and not self._judge_grey:
+        if self.tracker.has_landmarks and view.looks_covered(small, self.tracker.usual_detail):
+            if not shows_a_beam:
+                return Judgement(readings, "covered")
+            tracking = "followed"  # A beam in a blank picture is a beam in the dark.
+        if is_unjudged_night:
             return Judgement(readings, "night")
         return Judgement(readings, "moved" if tracking == "lost" else None)
 
@@ -83,29 +97,6 @@ class SiteJudge:
         """A beam that lies on its whole path shows that the camera is in place, though the scenery is unknown."""
         pairs = zip(readings, self.beams, strict=True)
         return any((reading.coverage or 0) >= beam.min_coverage for reading, beam in pairs)
-
-    def _is_night(self, pixels: Rgb, readings: tuple[Reading, ...]) -> bool:
-        """Whether the camera has lost its colour. Where the scenery never had any, only grey beams can show that."""
-        coloured = [reading for reading, gauge in zip(readings, self.gauges, strict=True) if gauge.is_coloured]
-        if not coloured or any(reading.present for reading in coloured) or not view.is_grey(pixels):
-            return False
-        return self._scenery_has_colour or any(reading.present for reading in self._read(pixels, use_colour=False))
-
-    def _read(self, pixels: Rgb, use_colour: bool = True) -> tuple[Reading, ...]:
-        readings = []
-        for gauge in self.gauges:
-            lit = gauge.lit(pixels, self.tracker.offset, use_colour)
-            coverage, stations = gauge.coverage(lit), gauge.stations + self.tracker.offset
-            reading = Reading(
-                present=coverage >= ABSENT_COVERAGE,
-                span_px=gauge.span(lit) * gauge.length_px,
-                length_px=coverage * gauge.length_px,
-                coverage=coverage,
-                lit=_stretches(stations, lit),
-                unlit=_stretches(stations, gauge.judged & ~lit),
-            )
-            readings.append(reading)
-        return tuple(readings)
 
 
 class ModelJudge:
@@ -148,18 +139,3 @@ def _length_without_reflections(longest_first: Sequence[Polyline]) -> float:
             is_new &= (along < start) | (along > stop)
         total += polylines.length(line) * float(is_new.mean())
     return total
-
-
-def _stretches(stations: Polyline, chosen: Lit) -> tuple[Polyline, ...]:
-    return tuple(stations[run] for run in polylines.runs(chosen) if run.stop - run.start > 1)
-
-
-def _halos(site: Site) -> np.ndarray:
-    mask = Image.new("1", site.size)
-    draw = ImageDraw.Draw(mask)
-    for beam in site.beams:
-        width = round(HALO_WIDTHS * beam.width_px) + 2 * view.shrink(site.view)
-        draw.line(beam.path.ravel().tolist(), 1, width, joint="curve")
-        for end in beam.path[[0, -1]]:
-            draw.circle(end.tolist(), width / 2, 1)
-    return np.asarray(mask)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import hashlib
 import json
 import math
@@ -22,15 +23,16 @@ from laser_jax.media import files, images, live
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError
 from laser_jax.monitor import settings
-from laser_jax.monitor.gauge import Colour
+from laser_jax.monitor.tracks import Track
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 200_000
 MAX_BEAMS, MAX_NAME = 24, 60
 UNSENDABLE = ("Cc", "Cs")  # Control characters and lone surrogates, which MQTT forbids.
 LEAST_PATH_PX, MOST_ACROSS_PX = 10, 200
 SITE_KEYS = ("format", "frame_size", "view", "max_shake_px", "max_drift_px", "beams")
-BEAM_KEYS = ("name", "path", "colour", "width_px", "tolerance_px")
+BEAM_KEYS = ("name", "path", "width_px", "tolerance_px", "parking_px", "max_motion")
+FORMAT_1_KEYS = ("colour",)  # The reader learns it from the view.
 LIMIT_KEYS = ("min_coverage", "length_mm", "min_length_mm")
 
 
@@ -38,11 +40,16 @@ LIMIT_KEYS = ("min_coverage", "length_mm", "min_length_mm")
 class TaughtBeam:
     name: str
     path: Polyline
-    colour: Colour
     width_px: float
     tolerance_px: float
     min_coverage: float
     length_mm: float | None = None
+    parking_px: float = 0.0
+    max_motion: float | None = None  # None for a beam whose surface may move freely.
+
+    @functools.cached_property
+    def track(self) -> Track:
+        return Track.along(self.path, self.width_px)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +99,8 @@ def write(site: Site, path: Path) -> None:
             f"    min_coverage: {beam.min_coverage:g}  # Less of the path lit than this is an alarm.",
             "    # length_mm: 2400  # The path's real length. min_length_mm can then stand in for min_coverage.",
             f"    tolerance_px: {beam.tolerance_px:g}  # How far from its path the line may lie.",
-            f"    colour: {list(beam.colour)}  # Red, green and blue.",
+            f"    parking_px: {beam.parking_px:g}  # How far the whole line may lie off its mark.",
+            f"    max_motion: {beam.max_motion:g}  # More is an alarm. Delete this line if the surface may move.",
             f"    width_px: {beam.width_px:g}",
             textwrap.fill(f"path: [{points}]", 110, initial_indent="    ", subsequent_indent="           "),
         ]
@@ -154,14 +162,11 @@ def _compose(path: Path) -> yaml.Node | None:
 
 
 def _beam(entry: "_Mapping", width: float, height: float) -> TaughtBeam:
-    entry.allow([*BEAM_KEYS, *LIMIT_KEYS])
+    entry.allow([*BEAM_KEYS, *LIMIT_KEYS, *FORMAT_1_KEYS])
     name = entry.name()
     path = np.array([entry.numbers("path", node, 2) for node in entry.entries("path")]).reshape(-1, 2)
     if len(path) < 2 or (path < -1).any() or (path > (width, height)).any() or polylines.length(path) < LEAST_PATH_PX:
         raise entry.fault("path", f"must be [x, y] points in the frame, at least {LEAST_PATH_PX} px from end to end")
-    red, green, blue = (round(level) for level in entry.numbers("colour", entry.node("colour"), 3))
-    if min(red, green, blue) < 0 or not 0 < max(red, green, blue) <= 255:
-        raise entry.fault("colour", "must be red, green and blue from 0 to 255, and not black")
 
     length_mm = entry.number("length_mm", 1) if "length_mm" in entry else None
     if "min_length_mm" not in entry:
@@ -174,7 +179,9 @@ def _beam(entry: "_Mapping", width: float, height: float) -> TaughtBeam:
         min_coverage = entry.number("min_length_mm", length_mm / 100, length_mm) / length_mm
     width_px = entry.number("width_px", 0.5, MOST_ACROSS_PX)
     tolerance_px = entry.number("tolerance_px", 1, MOST_ACROSS_PX)
-    return TaughtBeam(name, path, (red, green, blue), width_px, tolerance_px, min_coverage, length_mm)
+    parking_px = entry.number("parking_px", 0, MOST_ACROSS_PX) if "parking_px" in entry else 0.0
+    max_motion = entry.number("max_motion", 0) if "max_motion" in entry else None
+    return TaughtBeam(name, path, width_px, tolerance_px, min_coverage, length_mm, parking_px, max_motion)
 
 
 def _setting(top: "_Mapping", name: str) -> Any:

@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 from typing import Any, Literal
 
-from laser_jax.detect.alarm import State
+from laser_jax.detect.alarm import Load, State
 from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
 
@@ -15,6 +15,8 @@ REASONS: dict[str | None, tuple[int, str]] = {
     "too_long": (2, "The beam is too long"),
     "broken": (3, "The beam is broken or bent"),
     "absent": (4, "There has been no beam for too long"),
+    "shifted": (5, "The beam lies beside its path"),
+    "moving": (6, "Material is moving under the beam"),
     "starting": (10, "Starting, and waiting for a steady picture"),
     "no_frames": (11, "The camera sends no picture"),
     "timestamps": (12, "The picture's time stood still or went back"),
@@ -58,6 +60,7 @@ class Reading:
     coverage: float | None = None
     lit: tuple[Polyline, ...] = ()
     unlit: tuple[Polyline, ...] = ()
+    load: Load | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,178 +1,129 @@
-"""From a few good seconds of video to a site."""
+"""From good clips to a site: choose the beams, test what the reader learnt of them, and set their limits."""
 
-import contextlib
+import collections
 import dataclasses
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import spatial
 
 from laser_jax.detect.predictor import Detector
-from laser_jax.lines import joining, polylines, smoothing
-from laser_jax.lines.polylines import Polyline
-from laser_jax.media import live
+from laser_jax.lines import polylines, smoothing
+from laser_jax.lines.polylines import Points
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError, say
-from laser_jax.monitor import gauge, growing, view
+from laser_jax.monitor import footage, growing, motion, tracks, view
+from laser_jax.monitor.footage import Clip
 from laser_jax.monitor.gauge import Gauge
 from laser_jax.monitor.growing import Line
-from laser_jax.monitor.judges import LEAST_JUDGED_SHARE
+from laser_jax.monitor.judges import LEAST_JUDGED_SHARE, SiteJudge
 from laser_jax.monitor.site import MAX_BEAMS, Site, TaughtBeam
+from laser_jax.monitor.tracking import Tracker
 
-TAUGHT_S, TAUGHT_FRAMES = 5.0, 15
-CAMERA_TIMEOUT_S = 20.0
-SHAKE_SHARE, DRIFT_SHARE = 0.01, 0.03  # Of the frame's diagonal.
-LEAST_SHAKE_PX, LEAST_DRIFT_PX = 6, 24
-LEAST_PIECE_PX, MOST_PIECES = 8, 60
-SEAM = joining.Seam(gap=20, overlap=3, sidestep=3, turn_deg=20, heading=30, gap_share=0.25, sidestep_per_gap=0.1)
-CROSSING_WIDTHS = 6  # Lines that share less than this many widths merely cross.
 LEAST_BEAM_PX, LEAST_BEAM_SHARE = 30, 0.2  # Of the longest. Shorter lines are where a laser spills onto the steelwork.
 END_TRIM_PX = 2  # A line's ends fade, and come and go with noise.
 SMOOTHING_PX, PATH_TOLERANCE_PX = 3.0, 0.8
-USUAL_WIDTH_PX = 4.0  # For a model that measures none.
 LEAST_TOLERANCE_PX = 3
 STEADY_COVERAGE, STEADY_PERCENTILE = 0.8, 20  # A steady beam is this well lit in four frames of five.
 SUGGESTED_COVERAGE, COVERAGE_MARGIN = 0.9, 0.05
-LASER_OFF_COVERAGE = 0.5
+FOOLED_COVERAGE = 0.5  # A beam fails a test if this much of it reads as lit without its laser.
+LEAST_MOTION, MOTION_MARGIN = 3.0, 2.0  # In levels, and as a multiple of the taught motion.
+PARKING_MARGIN = 1.25  # A few clips don't show the worst parking.
 
 
-@dataclasses.dataclass(frozen=True)
-class Clip:
-    """A view with its noise and its passers-by taken out, and the frames that it was made from, lined up with it."""
+def teach(clips: Sequence[Clip], detector: Detector, laser_off: Rgb | None = None) -> tuple[Site, SiteJudge]:
+    """The first clip gives the view and the paths. The others show how far a good scene may differ from it."""
+    first, left_out = clips[0], collections.Counter[str]()
+    lines = growing.lines_of(first.view, detector, laser_off, left_out)
+    least_px = max([LEAST_BEAM_PX, *(LEAST_BEAM_SHARE * line.extent_px for line in lines)])
+    beams = [_as_beam(line) for line in lines if line.extent_px >= least_px][:MAX_BEAMS]
+    left_out["too short"] += len(lines) - len(beams)
+    beams.sort(key=lambda beam: tuple(beam.track.stations.mean(axis=0)))
 
-    view: Rgb
-    frames: Sequence[Rgb]
-
-
-def read_clip(source: str, camera: live.Camera | None = None) -> Clip:
-    """The first seconds of a video or a camera, or a still."""
-    frames: list[Rgb] = []
-    start_s = None
-    with contextlib.closing(live.ticks(source, CAMERA_TIMEOUT_S, camera)) as ticks:
-        for tick in ticks:
-            if tick.pixels is None:
-                break
-            start_s = tick.time_s if start_s is None else start_s
-            if tick.time_s - start_s >= TAUGHT_S or (frames and tick.pixels.shape != frames[0].shape):
-                break
-            if tick.time_s - start_s >= len(frames) * TAUGHT_S / TAUGHT_FRAMES:
-                frames.append(tick.pixels)
-    if not frames:
-        raise UserError(f"The camera sent no picture in {CAMERA_TIMEOUT_S:g} s.")
-    frames = _lined_up(frames)
-    return Clip(np.sort(np.stack(frames, axis=-1))[..., len(frames) // 2].copy(), frames)
-
-
-def teach(clip: Clip, detector: Detector, laser_off: Rgb | None = None) -> Site:
-    lines = _joined(_grown(_joined(_pieces(detector, clip.view)), clip.view))
-    beams: list[TaughtBeam] = []
-    left_out: list[str] = []
-    for line in lines:
-        longest = _extent(beams[0].path) if beams else 0.0
-        if _extent(line.points) < max(LEAST_BEAM_PX, LEAST_BEAM_SHARE * longest) or len(beams) == MAX_BEAMS:
-            left_out.append("too short")
-            continue
-        found = _as_beam(line.points, line.width_px, clip, laser_off)
-        if isinstance(found, str):
-            left_out.append(found)
-        else:
-            beams.append(found)
-    for why in dict.fromkeys(left_out):
-        say(f"Lines left out as {why}: {left_out.count(why)}.")
+    while beams:  # A beam that fails has misled the reader, which then learns again without it.
+        site = Site(first.view, tuple(beams), *footage.movement_limits(first.view))
+        judge = SiteJudge(site)
+        faults = [_fault(gauge, judge, first, laser_off) for gauge in judge.gauges]
+        left_out.update(fault for fault in faults if fault)
+        beams = [beam for beam, fault in zip(beams, faults, strict=True) if not fault]
+        if not any(faults):
+            break
+    for why, count in (+left_out).items():
+        say(f"Lines left out as {why}: {count}.")
     if not beams:
         raise UserError(
             "No steady laser line was found. Check that the laser is on in the first seconds. If it is, label three "
             "frames, train on them, and give that run as --model."
         )
-    beams.sort(key=lambda beam: tuple(polylines.resampled(beam.path).mean(axis=0)))
-    named = tuple(dataclasses.replace(beam, name=f"beam_{number}") for number, beam in enumerate(beams, 1))
-    return Site(clip.view, named, *_movement_limits(clip.view))
+    trackers = [_tracker_on(clip, number, site) for number, clip in enumerate(clips, 1)]
+    limited = (_with_limits(f"beam_{n}", gauge, clips, trackers) for n, gauge in enumerate(judge.gauges, 1))
+    return dataclasses.replace(site, beams=tuple(limited)), judge
 
 
-def _movement_limits(pixels: Rgb) -> tuple[int, int]:
-    diagonal = math.hypot(*pixels.shape[:2])
-    return max(LEAST_SHAKE_PX, round(SHAKE_SHARE * diagonal)), max(LEAST_DRIFT_PX, round(DRIFT_SHARE * diagonal))
+def _as_beam(line: Line) -> TaughtBeam:
+    points = line.points[:: 1 if np.dot(line.points[-1] - line.points[0], (1, 1)) >= 0 else -1]
+    smooth = smoothing.blurred(points, SMOOTHING_PX)[END_TRIM_PX:-END_TRIM_PX]
+    path = polylines.simplified(smooth, PATH_TOLERANCE_PX).round(1)
+    return TaughtBeam("", path, line.width_px, max(LEAST_TOLERANCE_PX, round(line.width_px)), SUGGESTED_COVERAGE)
 
 
-def _lined_up(frames: Sequence[Rgb]) -> list[Rgb]:
-    """Take the camera's shake out, to the nearest pixel."""
-    height, width = frames[0].shape[:2]
-    tracker = view.Tracker(frames[0], np.zeros((height, width), bool), *_movement_limits(frames[0]))
-    offsets = []
-    for frame in frames:
-        tracker.follow(0.0, view.thumbnail(frame))
-        offsets.append(tracker.offset)
-    shifts = np.rint(offsets - np.median(offsets, axis=0)).astype(int)
-    return [
-        frame[(np.arange(height) + y).clip(0, height - 1)][:, (np.arange(width) + x).clip(0, width - 1)]
-        for frame, (x, y) in zip(frames, shifts, strict=True)
-    ]
-
-
-def _pieces(detector: Detector, pixels: Rgb) -> list[Line]:
-    detection = detector(pixels)
-    if detection.points is not None:
-        found = [Line(polylines.resampled(detection.points), USUAL_WIDTH_PX)]
-    else:
-        found = [Line(stripe.points, float(np.median(stripe.width_px))) for stripe in detection.stripes]
-    return [piece for piece in found if _extent(piece.points) >= LEAST_PIECE_PX][:MOST_PIECES]
-
-
-def _joined(pieces: Sequence[Line]) -> list[Line]:
-    """Whole lines, longest first. Each has the width of its longest piece."""
-    lines = []
-    for points in joining.joined([piece.points for piece in pieces], SEAM):
-        longest = max(pieces, key=lambda piece: _is_on(piece.points, points, 1).sum())
-        lines.append(Line(points, round(max(longest.width_px, 1.0), 1)))
-    return sorted(lines, key=lambda line: _extent(line.points), reverse=True)
-
-
-def _grown(lines: Sequence[Line], pixels: Rgb) -> list[Line]:
-    """Two pieces of one line may grow over each other, so each keeps only what no longer one has taken."""
-    kept: list[Line] = []
-    for line in lines:
-        points = growing.grown(line, pixels).points
-        free = np.ones(len(points), bool)
-        for other in kept:
-            on_other = _is_on(points, other.points, other.width_px)
-            if on_other.sum() > CROSSING_WIDTHS * other.width_px:
-                free &= ~on_other
-        stretch = max((points[run] for run in polylines.runs(free)), key=len, default=points[:0])
-        if len(stretch) >= LEAST_PIECE_PX:
-            kept.append(Line(stretch, line.width_px))
-    return kept
-
-
-def _is_on(points: Polyline, line: Polyline, within_px: float) -> np.ndarray:
-    return spatial.KDTree(line).query(points)[0] <= within_px
-
-
-def _extent(points: Polyline) -> float:
-    """The diagonal of a line's bounding box. Unlike its length, this is small for a letter of a caption."""
-    return math.hypot(*np.ptp(points, axis=0))
-
-
-def _as_beam(line: Polyline, width_px: float, clip: Clip, laser_off: Rgb | None) -> TaughtBeam | str:
-    """The beam along a line, or why there is none."""
-    if np.dot(line[-1] - line[0], (1, 1)) < 0:
-        line = line[::-1]
-    path = polylines.simplified(
-        smoothing.blurred(line, SMOOTHING_PX)[END_TRIM_PX:-END_TRIM_PX], PATH_TOLERANCE_PX
-    ).round(1)
-    colour = gauge.laser_colour(clip.view, path, width_px)
-    tolerance_px = max(LEAST_TOLERANCE_PX, round(width_px))
-    meter = Gauge(path, colour, width_px, tolerance_px, clip.view)
-    if meter.judged.mean() < LEAST_JUDGED_SHARE:
-        return "too faint"
+def _fault(gauge: Gauge, judge: SiteJudge, clip: Clip, laser_off: Rgb | None) -> str | None:
+    """Why this beam can't be watched. A reader may learn the scenery in place of the laser, so that is tested."""
 
     def coverage(pixels: Rgb) -> float:
-        return meter.coverage(meter.lit(pixels, np.zeros(2)))
+        return gauge.coverage(gauge.lit(pixels, gauge.track.stations, gauge.is_coloured))
 
-    if laser_off is not None and coverage(laser_off) >= LASER_OFF_COVERAGE:
+    unlit = judge.reader.lessons.unlit
+    if gauge.judged.mean() < LEAST_JUDGED_SHARE:
+        return "too faint"
+    if any(coverage(pixels) >= FOOLED_COVERAGE for pixels in (unlit, laser_off) if pixels is not None):
         return "there with the laser off"
-    steady_coverage = float(np.percentile([coverage(frame) for frame in clip.frames], STEADY_PERCENTILE))
-    if steady_coverage < STEADY_COVERAGE:
+    if gauge.is_coloured and coverage(tracks.with_rope(unlit, gauge.track)) >= FOOLED_COVERAGE:
+        return "too pale to be told from a rope"
+    if np.percentile([coverage(frame) for frame in clip.frames], STEADY_PERCENTILE) < STEADY_COVERAGE:
         return "unsteady"
-    limit = round(min(SUGGESTED_COVERAGE, steady_coverage - COVERAGE_MARGIN), 2)
-    return TaughtBeam("", path, colour, width_px, tolerance_px, limit)
+    return None
+
+
+def _tracker_on(clip: Clip, number: int, site: Site) -> Tracker:
+    """One that knows where the camera stood for this clip."""
+    glow = tracks.glow_mask(site.size, [beam.track for beam in site.beams]) > 0
+    tracker = Tracker(site.view, glow, site.max_shake_px, site.max_drift_px)
+    if number > 1 and tracker.follow(0.0, view.thumbnail(clip.view)) != "followed":
+        raise UserError(f"Clip {number} does not show the view of the first. Record them all from the same place.")
+    return tracker
+
+
+def _with_limits(name: str, gauge: Gauge, clips: Sequence[Clip], trackers: Sequence[Tracker]) -> TaughtBeam:
+    """Limits that every clip keeps, with a margin."""
+    tolerance_px, parking_px, steadiest, motions = gauge.beam.tolerance_px, 0.0, 1.0, [0.0]
+    for number, (clip, tracker) in enumerate(zip(clips, trackers, strict=True), 1):
+        stations = tracker.placed(gauge.track.stations)
+        motions += _motions(gauge, clip, stations)
+        if number > 1:
+            offsets = gauge.beside(clip.view, stations, gauge.is_coloured)
+            if gauge.coverage(np.isfinite(offsets)) < STEADY_COVERAGE:
+                raise UserError(f"Clip {number} shows too little of {name}. Give only clips in which all is well.")
+            offsets = offsets[gauge.judged & np.isfinite(offsets)]
+            parked_px = float(np.median(offsets))
+            parking_px = max(parking_px, math.ceil(PARKING_MARGIN * abs(parked_px) + 0.5))
+            tolerance_px = max(tolerance_px, math.ceil(np.percentile(np.abs(offsets - parked_px), 95) + 1))
+            stations = stations + parked_px * gauge.track.normals
+        lit = (gauge.lit(frame, stations, gauge.is_coloured, tolerance_px) for frame in clip.frames)
+        steadiest = min(steadiest, float(np.percentile([gauge.coverage(rows) for rows in lit], STEADY_PERCENTILE)))
+    return dataclasses.replace(
+        gauge.beam,
+        name=name,
+        tolerance_px=tolerance_px,
+        min_coverage=round(min(SUGGESTED_COVERAGE, max(steadiest, STEADY_COVERAGE) - COVERAGE_MARGIN), 2),
+        parking_px=parking_px,
+        max_motion=round(max(LEAST_MOTION, MOTION_MARGIN * max(motions)), 1),
+    )
+
+
+def _motions(gauge: Gauge, clip: Clip, stations: Points) -> Iterator[float]:
+    """The usual motion of the liveliest segment. A passer-by does not count, and a still has none."""
+    textures = [motion.texture(frame, gauge.track, stations) for frame in clip.frames]
+    if changes := [motion.between(*pair) for pair in itertools.pairwise(textures)]:
+        yield float(np.median(changes, axis=0).max())

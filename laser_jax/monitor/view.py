@@ -1,27 +1,22 @@
-"""The picture as a whole: how much detail and colour it has, and how far the camera has moved since it was taught."""
+"""The picture as a whole: its thumbnail, how much detail it has, and its colour cast."""
 
 import math
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from PIL import Image
-from scipy import fft, ndimage
+from scipy import ndimage
 
 from laser_jax.media.images import Rgb
 
 Thumbnail = Float[np.ndarray, "rows columns"]
-Offset = Float[np.ndarray, "2"]  # x and y, in pixels of the frame.
 
 THUMBNAIL_SIDE = 480  # At most. It places a full-HD camera to about half a pixel.
 DETAIL_CELLS = 60  # Across the frame. A cell is wide enough to average a sensor's noise away.
 LEAST_DETAIL = 1.0  # In grey levels. A picture with less shows nothing but noise.
 COVERED_SHARE = 0.15  # Of the usual detail. Thick dust leaves more than this.
-NEARLY_BLACK = 24
-GREY_SPREAD = 2  # Between a pixel's channels. Decoding leaves this much in a grey picture.
-LEAST_PEAK = 9.0  # In standard deviations. Unrelated pictures reach about 5.
-LEAST_PEAK_SHARE = 0.35  # A moving skip may match better than the fixed scenery, but not by more than this.
-FINEST_DETAIL = 0.2  # In cycles a pixel. What is finer is mostly noise and the codec's blocks.
-DRIFT_TIME_S = 10.0  # Slower movement is drift, and quicker movement is shake or a knock.
+NEARLY_BLACK, NEARLY_WHITE = 24, 245
+CAST_SAMPLES, LEAST_MID_TONE_SHARE = 1000, 0.15
 
 
 def thumbnail(pixels: Rgb) -> Thumbnail:
@@ -49,88 +44,11 @@ def looks_covered(small: Thumbnail, usual_detail: float) -> bool:
     return detail(small) < LEAST_DETAIL and float(small.mean()) < NEARLY_BLACK
 
 
-def is_grey(pixels: Rgb) -> bool:
-    """Whether the picture has no colour, apart from a caption or a few thin lines."""
-    step = 2 * shrink(pixels)
-    red, green, blue = np.moveaxis(pixels[::step, ::step].astype(np.int16), 2, 0)
-    coloured = np.maximum(np.abs(red - green), np.abs(blue - green)) > GREY_SPREAD
-    return bool(coloured.mean() < 0.05)
-
-
-class Tracker:
-    """Follows the camera by phase correlation (Kuglin and Hines, 1975) of each frame with the taught view.
-
-    The beams are painted out of that view. Otherwise a layer of material that shifts a whole beam would pass for drift.
-    """
-
-    def __init__(self, taught: Rgb, beams: Bool[np.ndarray, "height width"], max_shake_px: float, max_drift_px: float):
-        self.offset: Offset = np.zeros(2)
-        self._factor, self._max_shake_px, self._max_drift_px = shrink(taught), max_shake_px, max_drift_px
-        self._drift: Offset | None = None
-        self._previous_time_s = 0.0
-
-        scenery = _painted_out(thumbnail(taught), beams[:: self._factor, :: self._factor])
-        self.usual_detail = detail(scenery)
-        self._shape = rows, columns = tuple(fft.next_fast_len(side, real=True) for side in scenery.shape)
-        self._window = np.outer(*(np.hanning(side) ** 0.5 for side in scenery.shape)).astype(np.float32)
-        frequency = np.hypot(fft.fftfreq(rows)[:, None], fft.rfftfreq(columns))
-        low_pass = np.exp(-((frequency / FINEST_DETAIL) ** 2)).astype(np.float32)
-        self._taught_phases = np.conj(self._phases(scenery)) * low_pass
-        self._shifts_x = fft.fftfreq(columns, 1 / columns) * self._factor
-        self._shifts_y = fft.fftfreq(rows, 1 / rows) * self._factor
-
-    @property
-    def has_landmarks(self) -> bool:
-        return self.usual_detail >= LEAST_DETAIL
-
-    def follow(self, time_s: float, small: Thumbnail) -> str:
-        """Update `offset`. Returns "followed", "moved" where the view is elsewhere, or "lost" where it is nowhere."""
-        elapsed_s, self._previous_time_s = max(0.0, time_s - self._previous_time_s), time_s
-        if not self.has_landmarks:
-            return "followed"
-        match = fft.irfft2(self._phases(small) * self._taught_phases, self._shape)
-        least = LEAST_PEAK * match.std()
-        if match.max() <= least:
-            return "lost"
-        if self._drift is None:
-            offset, peak = self._best_near(match, np.zeros(2), self._max_drift_px)
-        else:
-            offset, peak = self._best_near(match, self._drift, self._max_shake_px)
-        if peak < max(least, LEAST_PEAK_SHARE * match.max()) or np.abs(offset).max() > self._max_drift_px:
-            return "moved"
-        if self._drift is None:
-            self._drift = offset
-        self._drift = self._drift + (offset - self._drift) * min(1.0, elapsed_s / DRIFT_TIME_S)
-        self.offset = offset
-        return "followed"
-
-    def _phases(self, small: Thumbnail) -> np.ndarray:
-        spectrum = fft.rfft2((small - small.mean()) * self._window, self._shape)
-        return spectrum / (np.abs(spectrum) + 1e-3)
-
-    def _best_near(self, match: np.ndarray, centre: Offset, radius_px: float) -> tuple[Offset, float]:
-        """The highest peak within a radius, placed between cells by a parabola. The flank of a peak outside is none."""
-        radius_px = max(radius_px, self._factor)
-        columns = np.flatnonzero(np.abs(self._shifts_x - centre[0]) <= radius_px)
-        rows = np.flatnonzero(np.abs(self._shifts_y - centre[1]) <= radius_px)
-        near = match[np.ix_(rows, columns)]
-        best_row, best_column = np.unravel_index(near.argmax(), near.shape)
-        row, column = rows[best_row], columns[best_column]
-        along_x = match[row].take(column + np.arange(-1, 2), mode="wrap")
-        along_y = match[:, column].take(row + np.arange(-1, 2), mode="wrap")
-        if max(along_x.max(), along_y.max()) > near.max():
-            return centre, 0.0
-        whole = np.array([self._shifts_x[column], self._shifts_y[row]])
-        return whole + self._factor * np.array([_vertex(*along_x), _vertex(*along_y)]), float(near.max())
-
-
-def _vertex(before: float, peak: float, after: float) -> float:
-    return float((after - before) / max(2 * (2 * peak - before - after), 1e-12))
-
-
-def _painted_out(small: Thumbnail, holes: Bool[np.ndarray, "rows columns"]) -> Thumbnail:
-    """Fill the holes smoothly from their surroundings."""
-    radius = max(2.0, float(ndimage.distance_transform_cdt(holes).max()))
-    kept = (~holes).astype(np.float32)
-    filling = ndimage.gaussian_filter(small * kept, radius) / (ndimage.gaussian_filter(kept, radius) + 1e-6)
-    return np.where(holes, filling, small)
+def cast(pixels: Rgb) -> Float[np.ndarray, "3"]:
+    """The median ratio of each channel to green, among the mid-tones. It is NaN in a picture that has too few."""
+    step = max(1, math.isqrt(pixels.shape[0] * pixels.shape[1] // CAST_SAMPLES))
+    samples = pixels[::step, ::step].reshape(-1, 3).T.astype(np.float32)
+    mid_tones = samples[:, (samples.min(axis=0) > NEARLY_BLACK) & (samples.max(axis=0) < NEARLY_WHITE)]
+    if mid_tones.size < LEAST_MID_TONE_SHARE * samples.size:
+        return np.full(3, np.nan)
+    return np.sort(mid_tones / mid_tones[1])[:, mid_tones.shape[1] // 2]

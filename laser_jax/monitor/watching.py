@@ -126,9 +126,8 @@ class Watcher:
             if lost:
                 changed.append(alarm.lose_signal(lost))
             else:
-                changed.append(
-                    alarm.update(tick.time_s, reading.span_px if reading.present else None, reading.coverage)
-                )
+                span_px = reading.span_px if reading.present else None
+                changed.append(alarm.update(tick.time_s, span_px, reading.coverage, reading.load))
         self._status = dataclasses.replace(
             self._status,
             time_s=tick.time_s,

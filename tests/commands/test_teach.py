@@ -1,6 +1,9 @@
+import re
 from pathlib import Path
 
 import numpy as np
+import pytest
+from PIL import Image
 
 from benchmarks.watch_shift import Episode, write_video
 from laser_jax.monitor import site
@@ -22,6 +25,14 @@ def test_two_commands_lead_from_a_clip_to_an_alarm(cli):
     edited = made.write(Path("site.yaml"), Path("site.yaml").read_text().replace("beam_1", "north")).read_text()
     assert "--overwrite" in cli("teach", "--input=empty.mp4", status=2).err
     assert Path("site.yaml").read_text() == edited
+
+
+def test_a_gap_is_named_and_drawn(cli):
+    made.save(Path("lump.png"), made.frame((200, 360), [[(100, 20), (100, 150)], [(100, 190), (100, 340)]]))
+    said = cli("teach", "--input=lump.png").err
+    assert int(re.search(r"A gap of (\d+) px from 100, 15", said)[1]) == pytest.approx(40, abs=6)
+    picture = np.asarray(Image.open("site.jpg")).astype(int)
+    assert picture[170, 100, 2] < 100 < picture[170, 100, 0] and picture[100, 100, 0] < 100 < picture[100, 100, 2]
 
 
 def test_what_shows_with_the_laser_off_is_no_beam(cli):

@@ -80,7 +80,8 @@ class NotAlwaysReady(contextlib.AbstractContextManager):
     """A video that says EAGAIN before each packet, as a Mac's camera does."""
 
     def __init__(self, container):
-        self.streams, self._packets, self._container = container.streams, container.demux(), container
+        self.streams, self.format = container.streams, container.format
+        self._packets, self._container = container.demux(), container
 
     def demux(self):
         yield next(self._packets)

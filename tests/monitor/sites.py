@@ -11,6 +11,7 @@ from benchmarks.watch_shift import Episode, Scene
 from laser_jax.detect.detection import Detection, Stripe
 from laser_jax.lines import polylines
 from laser_jax.monitor import site, teaching
+from laser_jax.monitor.footage import Clip
 from laser_jax.monitor.status import Beam, BeamStatus, Event, Reading, Status, wall_clock
 
 SIZE = (320, 180)
@@ -32,7 +33,17 @@ def finding(lines, width_px=3.0):
 @functools.cache
 def taught():
     frames = [scene().frame(EMPTY) for _ in range(5)]
-    return teaching.teach(teaching.Clip(np.median(frames, axis=0).astype(np.uint8), frames), finding(scene().beams))
+    return teaching.teach([clip(frames)], finding(scene().beams))[0]
+
+
+def clip(frames):
+    return Clip(np.median(frames, axis=0).astype(np.uint8), frames)
+
+
+def along(view, *paths, width_px=3.0):
+    """A site with these paths, as a person might type them."""
+    beams = (site.TaughtBeam(f"beam_{n}", np.array(path, float), width_px, 3, 0.9) for n, path in enumerate(paths, 1))
+    return site.Site(view, tuple(beams), 8, 24)
 
 
 def write(path="site.yaml", *replacements):

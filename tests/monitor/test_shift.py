@@ -27,12 +27,16 @@ def test_a_shift_gives_the_true_events_and_a_record_of_them(cli):
     logged = made.lines(Path("record/events.jsonl"))
     assert [{key: entry[key] for key in changes[0]} for entry in logged] == changes
     clips = [entry["clip"] for entry in logged if entry["state"] == "alarm"]
-    assert sorted(path.name for path in Path("record/clips").iterdir()) == sorted(clips) and len(clips) == 4
+    # Of the six alarms, two pairs come at the same moment and share a clip.
+    assert {path.name for path in Path("record/clips").iterdir()} == set(clips) and (len(clips), len(set(clips))) == (
+        6,
+        4,
+    )
     with av.open(f"record/clips/{clips[0]}") as clip:
         assert [frame.time for frame in clip.decode(video=0)][-1] == pytest.approx(20, abs=0.3)
     report = Path("record/report.html").read_text(encoding="utf-8")
     assert report.count("image/jpeg") == len(changes) and report.count("image/svg") == 2
-    assert "Limit: at least 2160 mm. Alarms: 2." in report
+    assert "Limit: at least 2160 mm. Alarms: 3." in report
 
 
 def test_the_mines_upright_beam_is_ok_only_on_the_empty_skip(cli, reference):

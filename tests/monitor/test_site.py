@@ -21,12 +21,13 @@ def test_what_is_written_is_plain_yaml_and_reads_back():
     assert plain["frame_size"] == [320, 180] and len(path.read_text().splitlines()) < 30
     np.testing.assert_array_equal(found.view, sites.taught().view)
     for entry, ours, taught in zip(plain["beams"], found.beams, sites.taught().beams, strict=True):
-        assert entry["name"] == ours.name == taught.name and tuple(entry["colour"]) == ours.colour == taught.colour
+        assert entry["name"] == ours.name == taught.name and entry["max_motion"] == ours.max_motion == taught.max_motion
         assert entry["path"] == ours.path.tolist() == taught.path.tolist()
 
 
-def test_a_stored_site_of_format_1_still_opens_and_judges(cli):
-    stored = Path(__file__).parent / "format_1/site.yaml"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_site_still_opens_and_judges(cli, version):
+    stored = Path(__file__).parent / f"format_{version}/site.yaml"
     left, right = site.read(stored).beams
     assert (left.name, left.length_mm, left.min_coverage, right.name) == ("Skip 1", 2400, 0.875, "beam_2")
     made.save(Path("a.png"), sites.scene().frame(sites.EMPTY))
@@ -79,8 +80,8 @@ def test_the_file_holds_flags_and_its_paths_start_from_its_own_folder(cli):
         ("path: [[", "path: [[900, 5], [", "path must be [x, y] points in the frame"),
         ("[320, 180]", "[640, 360]", "frame_size is not the size of site.view.png"),
         ("site.view.png", "gone.png", "which is missing"),
-        ("format: 1", "format: 2", "newer laser_jax"),
-        ("format: 1", "format: " + "[" * 5000, "not a site file"),
+        ("format: 2", "format: 3", "newer laser_jax"),
+        ("format: 2", "format: " + "[" * 5000, "not a site file"),
     ],
     ids=lambda text: text[:24],
 )

@@ -12,7 +12,7 @@ from laser_jax.detect.card import DetectorCard
 from laser_jax.detect.data import augment, windows
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.method import Method
-from laser_jax.detect.model import nets, scanning
+from laser_jax.detect.model import grey, nets, scanning
 from laser_jax.detect.model.heatmaps import HeatMapNet
 from laser_jax.detect.model.predictor import HeatMapDetector, bundled_reader
 from laser_jax.media.images import Rgb
@@ -85,7 +85,7 @@ class HeatMaps(Method):
         factor = self._target.search_factor((frame.width, frame.height), self._card.search_megapixels)
 
         def read() -> Rgb:
-            pixels = scanning.with_grey_marked(frame.read()) if self._card.mark_grey else frame.read()
+            pixels = grey.with_grey_marked(frame.read()) if self._card.mark_grey else frame.read()
             return scanning.reduced(pixels, factor)
 
         truth = frame.truth if factor == 1 else frame.truth.scaled(1 / factor)

@@ -11,11 +11,10 @@ import numpy as np
 from laser_jax.detect import arrays
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.card import DetectorCard
+from laser_jax.detect.model.grey import with_grey_marked
 
 MARGIN = 8  # Black around the frame, so that a beam which leaves it ends at a border that the net has seen.
 BLOCK = 64  # Canvases, tiles and training windows are multiples of this, so any stride up to it divides them.
-GREY_LEVELS = 3  # Codecs leave the channels of a grey picture up to this far apart.
-GREY_MARK = np.array([0, 1, 1], np.uint8)
 NOTHING_LOGIT = -30.0
 # In a frame without the laser, a logit above this is taken as a sign of something that only looks like one.
 LOOKALIKE_LOGIT = -4.0
@@ -163,23 +162,6 @@ def halved(image: AnyArray) -> AnyArray:
 def enlarged_points(points: AnyArray, factor: float) -> AnyArray:
     """The same places in a frame that is `factor` times as large."""
     return (points + 0.5) * factor - 0.5
-
-
-def with_grey_marked(image: AnyArray) -> AnyArray:
-    """A grey frame is shown to the nets in cyan, and a colour frame as it is.
-
-    In a grey frame a white line may be a laser, and in a colour frame it is a rope. A net sees only a part of the
-    frame, so it has to be told which kind this is. Hardly any real scene has no red at all.
-    """
-    if not isinstance(image, np.ndarray):
-        red, green, blue = image[..., 0], image[..., 1], image[..., 2]
-        is_grey = arrays.namespace(image).maximum(abs(red - green), abs(blue - green)).max() <= GREY_LEVELS
-        return image * (1 - is_grey.astype(np.float32) * (1 - GREY_MARK))
-    for part in (image[::32, ::32], image):  # A sparse look settles nearly every colour frame.
-        red, green, blue = cv2.split(part)
-        if max(cv2.norm(red, green, cv2.NORM_INF), cv2.norm(blue, green, cv2.NORM_INF)) > GREY_LEVELS:
-            return image
-    return cv2.merge([np.zeros_like(red), green, blue])
 
 
 def _padded(image: AnyArray, before: int, below: int, right: int) -> AnyArray:

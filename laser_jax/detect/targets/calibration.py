@@ -24,14 +24,17 @@ def fit(
     evidence: Float[np.ndarray, "frames candidates evidence"],
     correct: Bool[np.ndarray, "frames candidates"],
     present: Bool[np.ndarray, " frames"],
+    keep_signs: bool = False,
 ) -> Float[np.ndarray, "2 evidence"]:
-    """Weights that choose a frame's candidate, and weights that give the log-odds of presence."""
+    """Weights that choose a frame's candidate, and weights that give the log-odds of presence.
+
+    Two nets' evidence says nearly the same. Weights of opposite signs would fit the small differences, which don't
+    carry over to other scenes. With `keep_signs`, what speaks for a candidate may fall silent, but never turn on it.
+    """
     is_constant = (evidence == 1).all(axis=(0, 1))
     precision = np.where(prior.any(axis=0) | is_constant, PRIOR_PRECISION, UNUSED_EVIDENCE_PRECISION)
     findable = correct.any(axis=1)
-    # Much of the evidence says nearly the same. Weights of opposite signs would fit the small differences, which don't
-    # carry over to other scenes. So what starts out speaking for a candidate may fall silent, but never turn against it.
-    signs = np.sign(prior[0])
+    signs = np.sign(prior[0]) * keep_signs
     bounds = optimize.Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
 
     def choice_loss(weights: Array) -> Array:

@@ -125,7 +125,8 @@ class PointTarget(Target):
     def fitted(self, tables: np.ndarray, present: np.ndarray) -> np.ndarray:
         evidence = tables[..., :-1]
         prior = candidates.prior({**self.evidence_weights, **self.reader_weights})[:, : evidence.shape[-1]]
-        return calibration.fit(prior, evidence, tables[..., -1] > 0, present)
+        has_reading = evidence.shape[-1] > len(self.evidence_weights)
+        return calibration.fit(prior, evidence, tables[..., -1] > 0, present, keep_signs=has_reading)
 
     def decode(self, scan: Scan) -> Outputs:
         assert scan.nets.calibration is not None

@@ -19,6 +19,7 @@ class Camera:
     gamma: float
     saturation: float
     keeps_hue: bool  # Most cameras let bright light clip to white. Some keep it as a pure colour.
+    blooming: float  # The share of what one channel can't hold that spills into the others, and so whitens them.
     mosaic: bool  # Whether colour is interpolated plainly from a Bayer mosaic, which tints fine lines and edges.
     fringe_px: float  # How far the lens shifts red one way and blue the other.
     black_level: float  # Negative where the shadows are crushed, and positive where they are lifted.
@@ -36,6 +37,7 @@ class Camera:
             gamma=1.0 if rng.random() < 0.15 else rng.uniform(1.5, 2.4),
             saturation=rng.uniform(0.5, 1.1) if surveillance else rng.uniform(0.8, 1.9),
             keeps_hue=rng.random() < 0.3,
+            blooming=sometimes(rng, 0.2, log_uniform(rng, 0.1, 2)),
             mosaic=not grey and rng.random() < 0.15,
             fringe_px=sometimes(rng, 0.3, rng.uniform(-1, 1)),
             black_level=sometimes(rng, 0.6, rng.uniform(-0.12, 0.06)),
@@ -52,6 +54,8 @@ class Camera:
             mixing = np.full((3, 3), 1 / 3, np.float32)
         else:
             mixing = (self.saturation * np.eye(3) + (1 - self.saturation) / 3).astype(np.float32)
+        if self.blooming:
+            scene = scene + np.float32(self.blooming) * (np.maximum.reduce(cv2.split(scene)) - 1).clip(0)[..., None]
         sensed = scene if self.keeps_hue else scene.clip(0, 1)
         tones = (sensed @ mixing).clip(0, 1) ** np.float32(1 / self.gamma)
         if self.fringe_px and not self.grey:

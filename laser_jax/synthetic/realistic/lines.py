@@ -30,7 +30,8 @@ RIVALLED_SHARE = 0.25  # Of beams, those beside a shorter line that would otherw
 RUNS_ON_SHARE = 0.25  # Of ends, those that lie far out, and mostly beyond the frame.
 FAMILY_SHARE = 0.08  # Of frames with stripes, those with many parallel ones or a grid.
 RING_SHARE = 0.03
-RULED_SHARE = 0.15  # A scanner's line on a flat surface follows a row or a column as exactly as a drawn box does.
+RULED_SHARE = 0.22  # A scanner's line on a flat surface follows a row or a column as exactly as a drawn box does.
+TOY_SHARE = 0.07
 REFLECTED_SHARE = 0.06
 DAZZLING_SHARE = 0.1  # Of lasers, those so bright that only a thin rim beside their white core keeps its colour.
 LABEL_TOLERANCE_PX = 0.05  # How far a label's straight segments may stray from the curve.
@@ -38,15 +39,13 @@ LABEL_TOLERANCE_PX = 0.05  # How far a label's straight segments may stray from 
 
 def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     """None to four laser lines over relief, a ring, or a family of parallel lines."""
-    shot = Shot.random(rng, size, photos, plant_share=0.27)
-    if rng.random() < (0.5 if shot.camera.grey else 0.1):
-        decoys.add_sparks(shot.unlit, rng)
-    # A very wide line is out of focus, and so faint that it shows only in the dark.
-    laser = _line_laser(rng, shot, widest_sigma=32 if shot.white < DARK_WHITE and rng.random() < 0.4 else 7)
+    shot, laser = _lit_toy(rng, size) if rng.random() < TOY_SHARE else _any_shot(rng, size, photos)
     is_ruled = laser.sigma < 4 and rng.random() < RULED_SHARE
     if is_ruled:
-        laser = dataclasses.replace(laser, is_clean=rng.random() < 0.7)
-    sheets, spacing = ([[paths.ruled(rng, shot.size)]], np.inf) if is_ruled else _sheets(rng, shot, laser.sigma)
+        laser = dataclasses.replace(laser, is_clean=rng.random() < 0.6)
+        sheets, spacing = [[piece] for piece in paths.ruled(rng, shot.size, shot.heading)], np.inf
+    else:
+        sheets, spacing = _sheets(rng, shot, laser.sigma)
     evenness = rng.uniform(0, 0.6) if np.isinf(spacing) and not is_ruled else rng.uniform(0.6, 1)
     irradiance = np.zeros(shot.size[::-1], np.float32)
     for number, sheet in enumerate(sheets):
@@ -98,6 +97,20 @@ def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
                 return Labelled(shot.finish(lit, rng), [ends])
 
 
+def _any_shot(rng: Rng, size: Size, photos: Photos) -> tuple[Shot, Laser]:
+    shot = Shot.random(rng, size, photos, plant_share=0.3)
+    if rng.random() < (0.5 if shot.camera.grey else 0.1):
+        decoys.add_sparks(shot.unlit, rng)
+    # A very wide line is out of focus, and so faint that it shows only in the dark.
+    return shot, _line_laser(rng, shot, widest_sigma=32 if shot.white < DARK_WHITE and rng.random() < 0.4 else 7)
+
+
+def _lit_toy(rng: Rng, size: Size) -> tuple[Shot, Laser]:
+    """The toy already fills the laser's own channel, so the line is a white band that shows only in the other two."""
+    shot = Shot.of_a_toy(rng, size)
+    return shot, Laser.random(rng, shot.camera, log_uniform(rng, 1.5, 20), log_uniform(rng, 1.2, 7))
+
+
 def _sheets(rng: Rng, shot: Shot, sigma: float) -> tuple[list[list[Curve]], float]:
     """The pieces that each sheet or family of sheets draws, and a family's spacing, which is infinite for none."""
     kind, angle = rng.random(), shot.heading
@@ -108,7 +121,7 @@ def _sheets(rng: Rng, shot: Shot, sigma: float) -> tuple[list[list[Curve]], floa
     if kind > 1 - RING_SHARE and sigma < 4:
         return [paths.ring(rng, shot.size)], np.inf
     sheets = []
-    for _ in range(rng.choice(5, p=(0.2, 0.5, 0.21, 0.06, 0.03)) if sigma < 4 else 1):
+    for _ in range(min(rng.choice(5, p=(0.2, 0.5, 0.21, 0.06, 0.03)), 4 if sigma < 4 else 1)):
         sheets.append(paths.over_relief(rng, shot.size, angle, scale=max(1, sigma / 4)))
         angle += rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
     return sheets, np.inf

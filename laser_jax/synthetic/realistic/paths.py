@@ -67,13 +67,19 @@ def ring(rng: Rng, size: Size) -> list[Curve]:
     return [_placed(outline, rng.uniform(0.3, 0.7, 2) * size, rng.uniform(0, 2 * np.pi))]
 
 
-def ruled(rng: Rng, size: Size) -> Curve:
-    """A straight line along a row or a column, which mostly crosses the whole frame."""
-    axis = rng.integers(2)
+def ruled(rng: Rng, size: Size, angle: float) -> list[Curve]:
+    """The pieces of a line along a row or a column, whichever is nearer to `angle`, over a bed and blocks on it."""
+    axis = int(abs(np.sin(angle)) > abs(np.cos(angle)))
     first, last = sometimes(rng, 0.3, rng.uniform(0, 0.4)), 1 - sometimes(rng, 0.3, rng.uniform(0, 0.4))
     along = np.arange(first * size[axis], last * size[axis])
     across = rng.uniform(0.1, 0.9) * size[1 - axis] + sometimes(rng, 0.5, rng.normal(0, 0.006)) * along
-    return np.column_stack([across, along] if axis else [along, across])
+    edges = np.sort(rng.integers(len(along), size=rng.choice(4, p=(0.45, 0.2, 0.2, 0.15))))
+    pieces = []
+    for face in np.split(np.column_stack([along, across]), edges):
+        height = sometimes(rng, 0.7, rng.choice([-1, 1]) * log_uniform(rng, 6, 70)) if pieces else 0.0
+        shadow = int(log_uniform(rng, 6, 30)) if not height or rng.random() < 0.3 else 0
+        pieces.append(np.add(face[shadow if pieces else 0 :], (0, height))[:, :: -1 if axis else 1])
+    return [piece for piece in pieces if len(piece) >= SHORTEST_PIECE_PX]
 
 
 def nearly_straight(rng: Rng, ends: Curve) -> list[Curve]:

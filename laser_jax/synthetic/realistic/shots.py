@@ -17,8 +17,8 @@ from laser_jax.synthetic.scenery import Size
 
 GREY_SHARE = 0.17
 DARK_WHITE = 0.12  # A scene is dark if a white surface in it is no brighter than this.
-# Against other cameras, a plant's software draws much on its frames, and that of a grey measuring camera little.
-PLANT_OVERLAYS, GREY_OVERLAYS = 3.5, 0.2
+# A plant's software draws much on its frames. Elsewhere a straight, coloured line is far likelier to be a laser.
+PLANT_OVERLAYS, OTHER_OVERLAYS, GREY_OVERLAYS = 3.5, 0.35, 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +65,16 @@ class Shot:
             scene += veil * (np.float32((exposure * rng.uniform(0.3, 0.7)) ** camera.gamma) - scene)
         return cls(camera, picture, scene, frame_size, white, heading, in_plant)
 
+    @classmethod
+    def of_a_toy(cls, rng: Rng, size: Size) -> "Shot":
+        """A bright thing before a dark backdrop, as on a turntable. The camera exposes for the backdrop, and clips."""
+        camera = Camera.random(rng, grey=False, surveillance=False)
+        picture = surfaces.bare_wall(rng, size) * np.float32(rng.uniform(0.2, 0.6))
+        surfaces.add_toy(picture, rng)
+        exposure = rng.uniform(0.9, 1.5)
+        scene = (picture.clip(0) * _lighting(rng, size, exposure, in_plant=False)) ** np.float32(camera.gamma)
+        return cls(camera, picture.clip(0, 1), scene, size, exposure**camera.gamma, rng.uniform(0, np.pi), False)
+
     @property
     def size(self) -> Size:
         return self.unlit.shape[1], self.unlit.shape[0]
@@ -82,7 +92,8 @@ class Shot:
         frame = resized(self.camera.add_noise(developed, rng), self.frame_size)
         self.camera.add_stuck_pixels(frame, rng)
         if self.white > DARK_WHITE:  # On black, nothing would tell a drawn line from a laser's.
-            overlays.add_any(frame, rng, GREY_OVERLAYS if self.camera.grey else PLANT_OVERLAYS if self.in_plant else 1)
+            in_colour = PLANT_OVERLAYS if self.in_plant else OTHER_OVERLAYS
+            overlays.add_any(frame, rng, GREY_OVERLAYS if self.camera.grey else in_colour)
         if rng.random() < 0.15:
             frame = codecs.h264(frame, int(rng.integers(20, 33)))
         if self.camera.grey:

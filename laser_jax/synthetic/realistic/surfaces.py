@@ -22,9 +22,9 @@ def any_surfaces(rng: Rng, size: Size, photos: Photos, heading: float) -> Scene:
         picture = scenery.dead_leaves(rng, size)
     else:
         picture = bare_wall(rng, size)
-    if rng.random() < 0.15:
+    if rng.random() < 0.2:
         add_calibration_board(picture, rng, heading)
-    elif rng.random() < 0.14:
+    elif rng.random() < 0.08:
         add_toy(picture, rng)
     if rng.random() < 0.22:
         add_girders(picture, rng, rng.uniform(0, np.pi), colourful=True)
@@ -79,6 +79,7 @@ def add_toy(picture: Scene, rng: Rng) -> None:
     picture *= np.float32(rng.uniform(0.15, 1))
     colour = np.array([1, rng.uniform(0.15, 0.85), rng.uniform(0.08, 0.4)], np.float32)
     colour = colour if rng.random() < 0.8 else rng.permutation(colour)
+    colour **= np.float32(log_uniform(rng, 0.3, 1))  # Many are pastel.
     for _ in range(rng.integers(3, 8)):
         radius = log_uniform(rng, 0.04, 0.4) * max(size)
         distance = ellipse_distance(
