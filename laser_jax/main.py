@@ -8,6 +8,8 @@ Usage: laser-jax [VERB] --flag=value ...
   predict   run a model on an image, a folder or a video
   teach     record where a site's beams lie when all is well
   watch     judge live beams, and tell the control room
+  calibrate fit a rig of a camera and its lasers, for millimetres
+  scan      measure heights, sections and the volume, and write a point cloud
   check     show what a data set holds and what is wrong with it
   render    write a labelled synthetic set
   export    write a model as .onnx, .tflite, .mat or .npz

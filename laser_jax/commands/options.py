@@ -137,6 +137,48 @@ def watch(options: Options) -> None:
     _settings(options, settings.FIELDS)
 
 
+def calibrate(options: Options) -> None:
+    """Calibrate a rig of a camera and its lasers, from photos of a board or of blocks. It writes the rig and a report.
+
+    Photos named NAME_off, NAME_laser, NAME_laser1 and NAME_laser2 are one pose. In a pose named `bed`, the board lies
+    flat on the bed.
+
+    Examples: laser-jax calibrate --input=boards --board=11x8 --square_mm=20 --output=rig.json
+              laser-jax calibrate --input=blocks --heights=heights.csv --mm_per_px=0.1 --output=rig.json
+    """
+    options.require("input", "A folder of photos.")
+    options.add("output", str, "The rig file to write.", "rig.json")
+    options.add("board", str, "ACROSSxDOWN: how many inner corners, or circles, the board has.")
+    options.add("square_mm", str, "The distance between them, or both distances, such as 21.2x21.1.")
+    options.add("pattern", str, "chess, circles or charuco.", "chess")
+    options.add("camera", str, "Intrinsics in OpenCV's or ROS's YAML. Unset: they are fitted too.")
+    options.add("turntable", bool, "The board stood on the turntable, which turned between the photos.", False)
+    options.add("heights", str, "With no board: a table of file and height_mm, for frames of blocks on a flat bed.")
+    options.add("mm_per_px", float, "With --heights: the scale on the bed, along the line.", lower_bound=1e-6)
+    about = "With --heights: the camera's height above the bed, which makes widths more exact. Unset: it is fitted."
+    options.add("distance_mm", float, about, lower_bound=1e-3)
+    _model(options, default="stripe")
+    _overwrite(options)
+
+
+def scan(options: Options) -> None:
+    """Measure work that passes or turns under a rig: cloud.ply, profiles.csv, a report, and one JSON object on stdout.
+
+    Example: laser-jax scan --rig=rig.json --input=belt.mp4 --travel_mm=0.5 --output=out
+    """
+    options.require("rig", "A file from `calibrate`.")
+    options.require("input", "A video, or a folder of frames, which are taken in natural order.")
+    options.require("output", "The folder to write to.")
+    options.add("travel_mm", float, "How far the work moves for each frame: to the right or down, or else negative.")
+    options.add("turn_deg", float, "How far the turntable turns for each frame, anticlockwise from above.")
+    options.add("positions", str, "Or a table of measured positions: file or frame, and travel_mm or turn_deg.")
+    options.add("empty", str, "An image of the line on the bare bed, which need then not be flat.")
+    options.add("depth_mm", str, "NEAR:FAR from the camera. Light outside that is left out.")
+    options.add("laser", int, "Which of the rig's lasers is on, where the files' names don't say.", lower_bound=1)
+    _model(options, default="stripe")
+    _overwrite(options)
+
+
 def check(options: Options) -> None:
     """Show what a data set holds and what is wrong with it, and draw a sheet of samples. It takes the flags of train.
 
@@ -189,6 +231,8 @@ VERBS: dict[str, Callable[[Options], None]] = {
     "predict": predict,
     "teach": teach,
     "watch": watch,
+    "calibrate": calibrate,
+    "scan": scan,
     "check": check,
     "render": render,
     "export": export,

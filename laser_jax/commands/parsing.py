@@ -49,11 +49,21 @@ def model_options(values: flags.FlagValues) -> dict[str, Any]:
     return {name: values[name].value for name in names if name in values}
 
 
-def size(text: str, least: int, most: int) -> tuple[int, int]:
+def size(
+    text: str, least: int, most: int, flag: str = "--size", form: str = "WIDTHxHEIGHT, such as 1280x720"
+) -> tuple[int, int]:
     match = re.fullmatch(r"([0-9]+)[x×,]([0-9]+)", text.lower())
     if not match or not all(least <= int(side) <= most for side in match.groups()):
-        raise UserError(f"--size is {text!r}. Write WIDTHxHEIGHT, such as 1280x720, with sides of {least} to {most}.")
+        raise UserError(f"{flag} is {text!r}. Write {form}, with sides of {least} to {most}.")
     return int(match[1]), int(match[2])
+
+
+def lengths(text: str, separators: str, flag: str, example: str) -> tuple[float, float]:
+    """Two lengths, or one that stands for both."""
+    parts = re.split(f"[{separators}]", text.lower())
+    if len(parts) > 2 or not all(re.fullmatch(r"[0-9]+\.?[0-9]*|\.[0-9]+", part) for part in parts):
+        raise UserError(f"{flag} is {text!r}. Write millimetres with a point for decimals, such as {example}.")
+    return float(parts[0]), float(parts[-1])
 
 
 def _refuse_repeats(arguments: Sequence[str], values: flags.FlagValues) -> None:

@@ -56,7 +56,7 @@ def read_text(path: Path, encoding: str | None = "utf-8") -> str:
         raise UserError(f"data.encoding is {encoding!r}, which Python does not know. Try utf-8 or gbk.") from None
 
 
-def read_json(path: Path, encoding: str = "utf-8") -> Any:
+def read_json(path: Path, encoding: str | None = "utf-8") -> Any:
     try:
         return json.loads(read_text(path, encoding))
     except json.JSONDecodeError as error:

@@ -1,4 +1,4 @@
-"""One taught beam in each frame: how much of its path is lit, whether its laser lies beside it, and what moves there."""
+"""One taught beam in each frame: how much of its path is lit, whether its laser lies beside it, and what moves."""
 
 import math
 

@@ -24,34 +24,34 @@ Curve = Sequence[tuple[float, float]]  # Steps with their values.
 def curves(panels_of: Mapping[str, Mapping[str, Sequence[Curve]]]) -> bytes:
     """A panel for each quantity, and a colour for each experiment. Of several runs, the mean is drawn boldly."""
     labels = [label for label in next(iter(panels_of.values())) if label]
-    figure, panels = _figure(len(panels_of), legend_lines=len(labels))
+    figure, panels = new_figure(len(panels_of), legend_lines=len(labels))
     for panel, (name, experiments) in zip(panels, panels_of.items(), strict=True):
         for colour, runs in zip(itertools.cycle(COLOURS), experiments.values()):
             _draw_runs(panel, [run for run in runs if run], colour)
-        panel.set(xlabel="step", title=_plain(name))
+        panel.set(xlabel="step", title=plain(name))
         values = [value for runs in experiments.values() for run in runs for _, value in run]
         if name.startswith("loss") and min(values) > 0:
             panel.set_yscale("log")
     if labels:
         handles = [panels[0].plot([], [], color=colour)[0] for colour, _ in zip(itertools.cycle(COLOURS), labels)]
-        texts = [_plain(textwrap.shorten(label, LONGEST_LABEL, placeholder=" …")) for label in labels]
+        texts = [plain(textwrap.shorten(label, LONGEST_LABEL, placeholder=" …")) for label in labels]
         figure.legend(handles, texts, loc="outside lower left", frameon=False)
-    return _svg(figure)
+    return svg(figure)
 
 
 def trade_off(x: np.ndarray, y: np.ndarray, names: tuple[str, str], chosen: tuple[float, float] | None) -> bytes:
     """Two shares against each other as a threshold moves, with a dot where it stands."""
-    figure, (panel,) = _figure(1)
+    figure, (panel,) = new_figure(1)
     panel.step(x, y, where="pre", color=BLUE)
     if chosen:
         panel.plot(*chosen, "o", color=ORANGE)
     panel.set(xlabel=names[0], ylabel=names[1], xlim=(0, 1.03), ylim=(0, 1.03))
-    return _svg(figure)
+    return svg(figure)
 
 
 def histograms(panels_of: Mapping[str, Mapping[str, Sequence[float]]], log: str = "") -> bytes:
     """A panel for each quantity, with one or two groups of values in it. The panel named by `log` has a log axis."""
-    figure, panels = _figure(len(panels_of))
+    figure, panels = new_figure(len(panels_of))
     for panel, (quantity, groups) in zip(panels, panels_of.items(), strict=True):
         everything = np.concatenate(list(groups.values()))
         if quantity == log:
@@ -67,17 +67,17 @@ def histograms(panels_of: Mapping[str, Mapping[str, Sequence[float]]], log: str 
         panel.set(xlabel=quantity, ylabel="count")
         if len(groups) > 1:
             panel.legend(frameon=False, loc="best")
-    return _svg(figure)
+    return svg(figure)
 
 
 def band(times: np.ndarray, low: np.ndarray, high: np.ndarray, quantity: str) -> bytes:
     """A quantity's least and greatest values through time. NaN leaves a gap."""
-    figure, (panel,) = _figure(1, width=11)
+    figure, (panel,) = new_figure(1, width=11)
     panel.fill_between(times, low, high, color=BLUE, alpha=0.3, linewidth=0)
     panel.plot(times, low, times, high, color=BLUE, linewidth=1, marker=".", markersize=2)
     panel.set(xlabel="time, s", ylabel=quantity, xlim=(times[0], max(times[-1], times[0] + 0.1)))
     panel.set_ylim(bottom=0)
-    return _svg(figure)
+    return svg(figure)
 
 
 def _draw_runs(panel: Any, runs: Sequence[Curve], colour: str) -> None:
@@ -98,17 +98,17 @@ def _thinned(curve: Curve) -> np.ndarray:
     return np.array(curve[:: math.ceil(len(curve) / MOST_POINTS)]).T
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Matplotlib would read what lies between dollar signs as a formula."""
     return text.replace("$", r"\$")
 
 
-def _figure(count: int, width: float = 3.8, legend_lines: int = 0) -> tuple[Any, Any]:
+def new_figure(count: int, width: float = 3.8, legend_lines: int = 0, height: float = 3) -> tuple[Any, Any]:
     from matplotlib.figure import Figure  # Slow to import, and most commands draw nothing.
 
     rows, columns = math.ceil(count / PANELS_IN_A_ROW), min(count, PANELS_IN_A_ROW)
     figure_width = width * (PANELS_IN_A_ROW if legend_lines else columns)
-    figure = Figure(figsize=(figure_width, 3 * rows + 0.25 * legend_lines), layout="constrained")
+    figure = Figure(figsize=(figure_width, height * rows + 0.25 * legend_lines), layout="constrained")
     panels = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
@@ -116,7 +116,7 @@ def _figure(count: int, width: float = 3.8, legend_lines: int = 0) -> tuple[Any,
     return figure, panels
 
 
-def _svg(figure: Any) -> bytes:
+def svg(figure: Any) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None})
     return file.getvalue()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from laser_jax.detect.geometry import Points
+from laser_jax.lines.polylines import Points
 from laser_jax.media import files
 from laser_jax.messages import UserError
 
@@ -24,7 +24,7 @@ def number(text: object, where: str) -> float:
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise UserError(f"{where}: {str(text)[:40]!r} is not a number. Mend the label.")
+        raise UserError(f"{where}: {str(text)[:40]!r} is not a number. Mend it.")
     return value
 
 

@@ -1,0 +1,1 @@
+"""From pixels to millimetres: calibrating a rig of a camera and its lasers, and scanning with it."""

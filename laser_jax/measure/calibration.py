@@ -1,0 +1,189 @@
+"""From poses of a board to a rig, with an honest account of how good it is."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from laser_jax.lines import fitting
+from laser_jax.lines.polylines import Points
+from laser_jax.measure import adjustment, axes, rig
+from laser_jax.measure.boards import Board
+from laser_jax.measure.camera import Camera
+from laser_jax.measure.poses import Photo, Pose
+from laser_jax.measure.rig import Cloud, Plane, Rig
+from laser_jax.messages import UserError, say
+
+LEAST_POSES = 3  # Two lines fix a plane, and a third tests it.
+# A pose is left out if its marks or its line miss by this many times the usual, and by more than so many pixels.
+OUTLIER_RATIO, OUTLIER_MARKS_PX, OUTLIER_LINE_PX = 4.0, 1.5, 5.0
+MOST_REPROJECTION_SHARE = 0.002  # Of the frame's diagonal.
+STRAIGHTER = 0.85  # A scan uses the traced centres, so others must wobble less by this factor.
+DOUBT_DEVIATIONS = 3  # A bent board makes its marks err together, so the standard error flatters.
+TOLD_FOCAL_DOUBT, MOST_FOCAL_DOUBT = 0.02, 0.05
+LEAST_SPREAD_PX = (
+    2.0  # Lines that lie closer together than this in the frame leave their plane free to turn about them.
+)
+
+
+class Light(NamedTuple):
+    """A laser's line on one board."""
+
+    photo: Photo
+    rays: Cloud
+    board: Plane
+
+    @property
+    def points(self) -> Cloud:
+        return rig.on_plane(self.rays, self.board)
+
+
+def calibrate(
+    board: Board, poses: Sequence[Pose], size: tuple[int, int], known: Camera | None, on_turntable: bool
+) -> tuple[Rig, dict[str, float]]:
+    """The rig, and further figures to tell. Each pose and photo that is left out is told why."""
+    camera, used = _camera(board, [pose for pose in poses if pose.marks], size, known)
+    lasers = range(1, max((laser for pose in poses for laser in pose.lasers), default=1) + 1)
+    _choose_light(board, used, camera)
+    first_planes = np.array([_agreed_plane(_lights(used, laser, camera), laser, camera) for laser in lasers])
+    camera, planes = adjustment.adjusted(board, used, camera, first_planes, keep_camera=known is not None)
+
+    # For the errors, each board is placed by its own marks again. Or its line would have pulled it into agreement.
+    reprojection_px = _rms([pose.place(board, camera) for pose in used])
+    lights = [_lights(used, laser, camera) for laser in lasers]
+    points = [np.concatenate([light.points for light in each]) for each in lights]
+    depths = np.concatenate(points)[:, 2]
+    errors: dict[str, float | None] = {
+        "reprojection_px": round(reprojection_px, 4),
+        "held_out_mm": round(_rms(np.concatenate([_held_out_mm(each) for each in lights])), 4),
+        "mm_per_px": round(max(rig.mm_per_px(camera, *pair) for pair in zip(planes, points, strict=True)), 5),
+    }
+    figures: dict[str, float] = {"boards": len(used)}
+    if on_turntable:
+        own_axes, figures["turn_deg"] = axes.of_turntable(board, used, camera, planes)
+    else:
+        own_axes = axes.of_bed_board(used, planes[0], np.concatenate(points))
+    return Rig(
+        size, camera, planes, errors, (round(float(depths.min()), 1), round(float(depths.max()), 1)), own_axes
+    ), figures
+
+
+def _camera(board: Board, poses: list[Pose], size: tuple[int, int], known: Camera | None) -> tuple[Camera, list[Pose]]:
+    """By the marks alone. Also the poses that fit it."""
+    while True:
+        if len(poses) < LEAST_POSES:
+            raise UserError(
+                f"Only {len(poses)} of the poses show {board}, and it takes {LEAST_POSES}. Check --board and --pattern, "
+                "and that the whole board is sharp and in view."
+            )
+        camera, focal_doubt = (known, 0.0) if known else _intrinsics(board, poses, size)
+        misses = np.array([pose.place(board, camera) for pose in poses])
+        if misses.max() <= max(OUTLIER_MARKS_PX, OUTLIER_RATIO * np.median(misses)):
+            break
+        poses.pop(misses.argmax()).why_left_out = f"its marks miss a flat board by {misses.max():.1f} px"
+    if _rms(misses) > MOST_REPROJECTION_SHARE * np.hypot(*size):
+        raise UserError(
+            f"The boards miss this camera by {_rms(misses):.1f} px. Check {'--camera, ' if known else ''}--square_mm, "
+            "that the board is flat, and that neither focus nor zoom changed between the photos."
+        )
+    advice = (
+        f"These poses leave the focal length in doubt by {min(focal_doubt, 1):.1%}, and every depth with it. Add photos "
+        "with the board tilted by 30° or more to the left, the right, up and down, or give --camera."
+    )
+    if not focal_doubt <= MOST_FOCAL_DOUBT:
+        raise UserError(advice)
+    if focal_doubt > TOLD_FOCAL_DOUBT:
+        say(advice)
+    return camera, poses
+
+
+def _choose_light(board: Board, poses: Sequence[Pose], camera: Camera) -> None:
+    """A line on a flat board is straight. So of the two ways to centre it, the straighter is the truer."""
+    lit = [(pose, photo) for pose in poses for photo in pose.lasers.values()]
+    traced = [pose.light_on_board(photo.points, board, camera) for pose, photo in lit]
+    by_colour = [pose.light_on_board(photo.by_colour, board, camera) for pose, photo in lit]
+
+    def wobble_px(lines: Sequence[Points]) -> float:
+        straightened = [camera.straightened(line) for line in lines if len(line)]
+        return _rms([_rms(fitting.through(line).across(line)) for line in straightened] or [np.inf])
+
+    chosen = by_colour if wobble_px(by_colour) < STRAIGHTER * wobble_px(traced) else traced
+    for (_, photo), pixels in zip(lit, chosen, strict=True):
+        photo.used = pixels
+        if not len(pixels):
+            photo.why_left_out = "no laser line lies on the board" if photo.stripes else "no laser line was found"
+
+
+def _intrinsics(board: Board, poses: Sequence[Pose], size: tuple[int, int]) -> tuple[Camera, float]:
+    """Zhang's method (2000), and the doubt in its focal length as a share of that length."""
+    marks = [pose.marks for pose in poses if pose.marks]
+    points = [board.points[each.numbers].astype(np.float32) for each in marks]
+    pixels = [each.pixels.astype(np.float32) for each in marks]
+    try:
+        _, matrix, distortion, _, _, deviations, *_ = cv2.calibrateCameraExtended(
+            points, pixels, size, np.eye(3), np.zeros(5), flags=cv2.CALIB_FIX_K3
+        )
+        return Camera(matrix, distortion.ravel()), DOUBT_DEVIATIONS * float(deviations.ravel()[0] / matrix[0, 0])
+    except (cv2.error, ValueError):
+        raise UserError("These poses fix no camera. Tilt the board another way for each photo.") from None
+
+
+def _lights(poses: Sequence[Pose], laser: int, camera: Camera) -> list[Light]:
+    lit: Mapping[int, Photo] = {n: pose.lasers[laser] for n, pose in enumerate(poses) if laser in pose.lasers}
+    return [
+        Light(photo, camera.rays(camera.straightened(photo.used)), poses[number].plane)
+        for number, photo in lit.items()
+        if not photo.why_left_out
+    ]
+
+
+def _agreed_plane(lights: list[Light], laser: int, camera: Camera) -> Plane:
+    """The plane of the lines that agree. One on the table beside a board does not."""
+
+    def miss_px(light: Light, plane: Plane) -> float:
+        pixels = (light.rays @ camera.matrix.T)[:, :2]
+        return float(np.median(np.abs(rig.distances(rig.line_in_frame(camera, plane, light.board), pixels))))
+
+    while len(lights) > LEAST_POSES:
+        planes = [_plane(lights[:number] + lights[number + 1 :]) for number in range(len(lights))]
+        misses = np.array([[miss_px(light, plane) for light in lights] for plane in planes])
+        of_others = np.sqrt((np.square(misses).sum(axis=1) - misses.diagonal() ** 2) / (len(lights) - 1))
+        worst = int(of_others.argmin())
+        if misses[worst, worst] <= max(OUTLIER_LINE_PX, 2 * OUTLIER_RATIO * of_others[worst]):
+            break
+        lights.pop(worst).photo.why_left_out = f"its line is {misses[worst, worst]:.0f} px off the plane of the others"
+    if len(lights) < LEAST_POSES:
+        raise UserError(
+            f"Laser {laser} lies on only {len(lights)} of the boards, and it takes {LEAST_POSES}. Photograph the board "
+            "with the line across its pattern, at several distances."
+        )
+    plane, points = _plane(lights), np.concatenate([light.points for light in lights])
+    spreads_mm = np.linalg.svd(points - points.mean(axis=0), compute_uv=False) / np.sqrt(len(points))
+    if spreads_mm[1] < max(LEAST_SPREAD_PX * rig.mm_per_px(camera, plane, points), 10 * spreads_mm[2]):
+        raise UserError(
+            f"The lines of laser {laser} lie too close together to fix its plane. Photograph the board nearer to the "
+            "camera and further from it, over all the depth that you will measure."
+        )
+    return plane
+
+
+def _plane(lights: Sequence[Light]) -> Plane:
+    """A plane n / d gives each ray the inverse depth n·ray / d, which is linear, and errs in proportion to pixels."""
+    rays, points = (
+        np.concatenate(each) for each in zip(*((light.rays, light.points) for light in lights), strict=True)
+    )
+    return rig.normalised(np.append(np.linalg.lstsq(rays, 1 / points[:, 2])[0], 1))
+
+
+def _held_out_mm(lights: Sequence[Light]) -> np.ndarray:
+    """The distance from each board of its own light, as the plane of the other boards places that light."""
+    misses = []
+    for light in lights:
+        points = rig.on_plane(light.rays, _plane([other for other in lights if other is not light]))
+        misses.append(np.nan_to_num(points) @ light.board[:3] - light.board[3])
+    return np.concatenate(misses)
+
+
+def _rms(values: Sequence[float] | np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))

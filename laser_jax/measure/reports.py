@@ -1,0 +1,99 @@
+"""The pages that show a calibration and a scan."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from laser_jax.detect.data.frames import read_rgb
+from laser_jax.lines.polylines import Points
+from laser_jax.measure.gauges import Gauge
+from laser_jax.measure.poses import Pose
+from laser_jax.measure.scanning import Scan
+from laser_jax.media.images import Rgb
+from laser_jax.media.inputs import Source
+from laser_jax.report import page, plots
+
+PICTURE_PX = 800
+USED, UNUSED, MARK = (0, 230, 255), (255, 220, 0), (255, 0, 255)
+LEGEND = "Cyan is the light that was used, and yellow is other light."
+NO_POINTS = np.empty((0, 2))
+
+
+def of_poses(poses: Sequence[Pose], facts: Mapping[str, str]) -> str:
+    def pictures() -> Iterator[tuple[str, Rgb]]:
+        for pose in poses:
+            marks = pose.marks.pixels if pose.marks else NO_POINTS
+            for photo in pose.lasers.values():
+                why = pose.why_left_out or photo.why_left_out
+                yield _drawn(photo.source, why, photo.points, NO_POINTS if why else photo.used, marks)
+            if not pose.lasers:
+                yield _drawn(pose.source, pose.why_left_out, NO_POINTS, NO_POINTS, marks)
+
+    legend = page.paragraph(f"{LEGEND} The rings are the board's marks.")
+    return page.render("Calibration", {}, [page.section("Photos", legend, page.gallery(list(pictures())))], facts)
+
+
+def of_gauges(gauges: Sequence[Gauge], facts: Mapping[str, str]) -> str:
+    pictures = [_drawn(gauge.source, gauge.why_left_out, gauge.points, gauge.top, NO_POINTS) for gauge in gauges]
+    return page.render(
+        "Calibration", {}, [page.section("Frames", page.paragraph(LEGEND), page.gallery(pictures))], facts
+    )
+
+
+def of_scan(scan: Scan, doubts: Sequence[str], facts: Mapping[str, str]) -> str:
+    sections = [page.section("Notes", *map(page.paragraph, doubts))] if doubts else []
+    cloud = np.concatenate(scan.shown)
+    if len(cloud):
+        curves = {name: np.column_stack([each.along, each.heights]) for name, each in scan.shown_profiles.items()}
+        sections += [
+            page.section("Height map", page.plot(_height_map(cloud), "The heights, from above")),
+            page.section("Profiles", page.plot(_profiles(curves), "Some of the profiles")),
+            page.section("The cloud", page.plot(_three_sides(cloud), "The cloud from three sides")),
+        ]
+    return page.render("Scan", {}, sections, facts)
+
+
+def _drawn(source: Source, why_left_out: str, light: Points, used: Points, marks: Points) -> tuple[str, Rgb]:
+    pixels = read_rgb(source.path)
+    scale = min(1.0, PICTURE_PX / max(pixels.shape[:2]))
+    picture = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    for points, ink, radius in ((light, UNUSED, 1), (used, USED, 1), (marks, MARK, 4)):
+        for point in np.rint((points + 0.5) * scale - 0.5).astype(int).tolist():
+            cv2.circle(picture, point, radius, ink)
+    return source.name.as_posix() + (f". Left out, as {why_left_out}." if why_left_out else ""), picture
+
+
+def _height_map(cloud: np.ndarray) -> bytes:
+    figure, (panel,) = plots.new_figure(1, width=10, height=5)
+    figure.colorbar(_scatter(panel, cloud, (0, 1), cloud[:, 2]), label="height, mm")
+    return plots.svg(figure)
+
+
+def _three_sides(cloud: np.ndarray) -> bytes:
+    figure, panels = plots.new_figure(3)
+    for panel, axes, towards in zip(
+        panels, ((0, 2), (1, 2), (0, 1)), (-cloud[:, 1], cloud[:, 0], cloud[:, 2]), strict=True
+    ):
+        _scatter(panel, cloud, axes, towards)
+    return plots.svg(figure)
+
+
+def _scatter(panel: Any, cloud: np.ndarray, axes: tuple[int, int], nearness: np.ndarray) -> Any:
+    """Nearer points are drawn last, and brighter."""
+    order = np.argsort(nearness)
+    panel.set(xlabel=f"{'xyz'[axes[0]]}, mm", ylabel=f"{'xyz'[axes[1]]}, mm")
+    panel.set_aspect("equal", adjustable="datalim")
+    return panel.scatter(*cloud[order][:, axes].T, c=nearness[order], s=2, marker="s", linewidths=0, rasterized=True)
+
+
+def _profiles(curves: Mapping[str, Points]) -> bytes:
+    figure, panels = plots.new_figure(len(curves))
+    everything = np.concatenate(list(curves.values()))
+    for panel, (name, points) in zip(panels, curves.items(), strict=True):
+        panel.update_datalim(everything)
+        panel.plot(*points.T, ".", color=plots.BLUE, markersize=2, rasterized=True)
+        panel.set(xlabel="along the bed, mm", ylabel="height, mm")
+        panel.set_title(plots.plain(name[-40:]), fontsize="medium")
+    return plots.svg(figure)

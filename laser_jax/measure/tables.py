@@ -1,0 +1,63 @@
+"""The two tables that people write: the gauges' heights, and a scan's measured positions."""
+
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+
+from laser_jax.measure.movement import Movement
+from laser_jax.media.inputs import Source
+from laser_jax.media.numbers import number_among
+from laser_jax.media.spreadsheet import Sheet
+from laser_jax.messages import UserError
+
+
+def heights(path: Path, sources: Sequence[Source]) -> dict[Source, float]:
+    values = _column(path, "file", "height_mm")
+    if values is None:
+        raise UserError(f"{path}: no header found. Start the file with `file,height_mm`.")
+    source_of = _Names(sources)
+    found = {source_of(name, where): height for name, (where, height) in values.items()}
+    if below := [where for where, height in values.values() if height < 0]:
+        raise UserError(f"{below[0]}: a block's height can't be negative.")
+    return found
+
+
+def positions(path: Path, sources: Sequence[Source]) -> Movement:
+    tables = {(key, unit): _column(path, key, unit) for key in ("file", "frame") for unit in ("travel_mm", "turn_deg")}
+    found = [(key, unit, values) for (key, unit), values in tables.items() if values is not None]
+    if not found or len({unit for _, unit, _ in found}) > 1:
+        raise UserError(f"{path} needs a header with `file` or `frame`, and with one of `travel_mm` and `turn_deg`.")
+    key, unit, values = found[-1 if sources[0].is_video else 0]
+    source_of, measured = _Names(sources), dict[Path | int, float]()
+    for name, (where, value) in values.items():
+        if key == "frame" and not (name.isascii() and name.isdecimal()):
+            raise UserError(f"{where}: `frame` must hold a frame's number, counted from 0.")
+        measured[int(name) if key == "frame" else source_of(name, where).name] = value
+    return Movement(is_turn=unit == "turn_deg", measured=measured)
+
+
+def _column(path: Path, key: str, name: str) -> dict[str, tuple[str, float]] | None:
+    """Each key's place in the file and its number, or None if the table lacks these columns."""
+    sheet, column = Sheet(path, encoding=None), name.replace("_", "")
+    header = sheet.header((key, column))
+    if header is None:
+        return None
+    decimals, values = sheet.decimals(header, [column]), dict[str, tuple[str, float]]()
+    for where, row in sheet.rows(header):
+        if row[key] in values and (key == "frame" or "frame" not in row):
+            raise UserError(f"{where} names {row[key]} again. Delete one of the two rows.")
+        values[row[key]] = where, number_among(row[column], decimals, where)
+    return values
+
+
+class _Names:
+    """A name may have either slash, and any letter case where that tells no two files apart."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._exact = {source.name.as_posix(): source for source in sources}
+        self._loose = {PureWindowsPath(source.name): source for source in sources}
+
+    def __call__(self, name: str, where: str) -> Source:
+        written = PureWindowsPath(name)
+        if written not in self._loose:
+            raise UserError(f"{where}: {name!r} is not in --input. Give its name from that folder, with its ending.")
+        return self._exact.get(written.as_posix(), self._loose[written])

@@ -1,0 +1,97 @@
+"""A scan's first pass: trace every frame, and keep its light in a file. The bed is known only once all are seen."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from laser_jax.detect.detection import Stripe
+from laser_jax.detect.predictor import Detector
+from laser_jax.measure import photos
+from laser_jax.measure.movement import Movement
+from laser_jax.measure.rig import Rig
+from laser_jax.media import images, overlap, video
+from laser_jax.media.images import Rgb
+from laser_jax.media.inputs import Source
+from laser_jax.messages import UserError, progress
+
+# A record for each point. `pixel` is straightened, and `stripe` numbers its piece of line within the frame.
+LIGHT = np.dtype([("pixel", "f4", 2), ("stripe", "i4"), ("intensity", "f4"), ("confidence", "f4")])
+
+
+class Frame(NamedTuple):
+    name: Path
+    number: int  # Within its file.
+    laser: int
+    position: float
+
+
+@dataclasses.dataclass
+class Traced:
+    file: IO[bytes]
+    frames: list[Frame] = dataclasses.field(default_factory=list)
+    _starts: list[int] = dataclasses.field(default_factory=lambda: [0])  # Of each frame's records.
+
+    def add(self, frame: Frame, light: np.ndarray) -> None:
+        self.file.write(light.tobytes())
+        self.frames.append(frame)
+        self._starts.append(self._starts[-1] + len(light))
+
+    @property
+    def point_count(self) -> int:
+        return self._starts[-1]
+
+    def light(self, index: int) -> np.ndarray:
+        start, stop = self._starts[index : index + 2]
+        self.file.seek(start * LIGHT.itemsize)
+        return np.frombuffer(self.file.read((stop - start) * LIGHT.itemsize), LIGHT)
+
+
+def trace(
+    sources: Sequence[Source], rig: Rig, detector: Detector, movement: Movement, laser: int | None, file: IO[bytes]
+) -> Traced:
+    traced = Traced(file)
+
+    def keep(frame: Frame, stripes: list[Stripe]) -> None:
+        traced.add(frame, as_light(stripes, rig))
+
+    with overlap.behind(keep) as start_keeping:
+        for frame, pixels in progress(overlap.ahead(_frames(sources, rig, movement, laser)), "Tracing"):
+            start_keeping(frame, detector(pixels).stripes)
+    return traced
+
+
+def as_light(stripes: Sequence[Stripe], rig: Rig) -> np.ndarray:
+    light = np.empty(sum(len(stripe.points) for stripe in stripes), LIGHT)
+    if stripes:
+        light["pixel"] = rig.camera.straightened(np.concatenate([stripe.points for stripe in stripes]))
+        light["stripe"] = np.repeat(range(len(stripes)), [len(stripe.points) for stripe in stripes])
+        light["intensity"] = np.concatenate([stripe.intensity for stripe in stripes])
+        light["confidence"] = np.concatenate([stripe.confidence for stripe in stripes])
+    return light
+
+
+def _frames(sources: Sequence[Source], rig: Rig, movement: Movement, laser: int | None) -> Iterator[tuple[Frame, Rgb]]:
+    """Photos of one pose by several lasers share its position."""
+    places: dict[tuple[str, int], int] = {}
+    for source in sources:
+        role = photos.role(source.name)
+        if role.is_off:
+            continue
+        if role.laser is None and laser is None and len(rig.planes) > 1:
+            raise UserError(
+                f"The rig has {len(rig.planes)} lasers. Give --laser, or end the name of {source.name} in _laser1."
+            )
+        own_laser = next(each for each in (role.laser, laser, 1) if each is not None)
+        rig.plane(own_laser)
+        pages = (
+            (frame.pixels() for frame in video.read(source.path))
+            if source.is_video
+            else images.read_rgb_pages(source.path)
+        )
+        for number, pixels in enumerate(pages):
+            photos.require_size(pixels, rig.frame_size, source.path, "the rig's frames are")
+            place = places.setdefault((role.pose, number), len(places))
+            yield Frame(source.name, number, own_laser, movement.position(source.name, place)), pixels
