@@ -62,19 +62,19 @@ def time_ours(recipe: str, folder: Path, options: argparse.Namespace) -> dict[st
     runtime.keep_freed_memory()
     import jax
 
-    from laser_jax import api, loading
-    from laser_jax.training import devices, feed, optimizers, step
+    from laser_jax import api
+    from laser_jax.training import devices, feed, step
 
     config = api.get_config(recipe)
     config.update_from_flattened_dict({"data.path": str(folder), "dtype": options.dtype})
-    task, optimizer = loading.find_task(config.task)(config), optimizers.build(config.optimizer, config.num_steps)
+    parts = api.build(config)
     steps, rounds = RECIPES[recipe]
     steps *= 1 if jax.default_backend() == "cpu" else 10
     per_call, source = config.steps_per_call, feed.on_device if options.on_device else feed.streamed
-    batches = source(task.sampler, range(0, 10**7, per_call), slice(None))
+    batches = source(parts.task.sampler, range(0, 10**7, per_call), slice(None))
     np.savez(folder / "batches.npz", **jax.device_get(next(batches)))
-    state = jax.jit(lambda: step.initial_state(task, optimizer, 0), out_shardings=devices.replicated())()
-    run_steps = step.compile_steps(task, optimizer, 0)
+    state = jax.jit(lambda: step.initial_state(parts), out_shardings=devices.replicated())()
+    run_steps = step.compile_steps(parts)
 
     def run() -> None:
         nonlocal state
@@ -94,15 +94,17 @@ def time_pytorch(recipe: str, folder: Path, tuned: bool) -> dict[str, object]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     layout = torch.channels_last if tuned else torch.contiguous_format
     stored = {name: torch.from_numpy(array).to(device) for name, array in np.load(folder / "batches.npz").items()}
-    pixels = [(batch.permute(0, 3, 1, 2) / 255) for batch in stored["pixels"]]
     if recipe == "srcnn_original":
         net = nn.Sequential(nn.Conv2d(1, 64, 5), nn.ReLU(), nn.Conv2d(64, 32, 1), nn.ReLU(), nn.Conv2d(32, 1, 5))
-        batches = [(both[:, :1], both[:, 1:, 4:7, 4:7].contiguous()) for both in pixels]
+        batches = list(
+            zip(stored["input"].movedim(4, 2), stored["target"].movedim(4, 2)[..., 4:7, 4:7].contiguous(), strict=True)
+        )
         settings = {"lr": 1e-4, "momentum": 0.9}
 
         def measure(outputs, labels):
             return ((outputs - labels) ** 2).sum() / (2 * len(labels))
     else:
+        pixels = [(batch.permute(0, 3, 1, 2) / 255) for batch in stored["pixels"]]
         blocks = [(3, 128, 10), (128, 256, 6), (256, 512, 3)]
         layers = [layer for b in blocks for layer in (nn.Conv2d(*b, stride=2), nn.LeakyReLU(), nn.MaxPool2d(2))]
         net = nn.Sequential(

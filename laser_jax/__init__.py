@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from laser_jax.messages import UserError
 
 if TYPE_CHECKING:
-    from laser_jax.api import evaluate, get_config, load, train
+    from laser_jax.api import build, evaluate, get_config, load, train
     from laser_jax.comparison import compare
     from laser_jax.measure.rig import load_rig
 
-__all__ = ["UserError", "compare", "evaluate", "get_config", "load", "load_rig", "train"]
+__all__ = ["UserError", "build", "compare", "evaluate", "get_config", "load", "load_rig", "train"]
 _HOMES = {"compare": "comparison", "load_rig": "measure.rig"}
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import runpy
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,8 +16,9 @@ from laser_jax.loading import Location
 from laser_jax.messages import UserError, say
 from laser_jax.models import imports, saved
 from laser_jax.tasks import Task
-from laser_jax.training import bootstrap, devices, evaluating, origins, settings, stopping, storage
+from laser_jax.training import bootstrap, devices, evaluating, feed, origins, settings, stopping, storage
 from laser_jax.training.membership import EarlierSplit
+from laser_jax.training.parts import Parts
 from laser_jax.training.runs import Origin, RunFolder, flatten
 from laser_jax.training.task import Evaluation, Scores
 
@@ -29,16 +31,32 @@ def get_config(name: str) -> ConfigDict:
     config = runpy.run_path(str(path))["get_config"](*arguments).lock()
     if config.get("name") == "":
         config.name = ":".join([path.stem, *arguments])
-    for group in defaults.OPEN_IN_PYTHON:
+    for group in defaults.OPEN:
         with contextlib.suppress(KeyError):  # Training names the keys that a config lacks.
-            config[group].unlock()
+            config[group.removesuffix(".")].unlock()
     return config
 
 
-def train(config: ConfigDict, workdir: Location, *, trust_code: bool = False, overwrite: bool = False) -> Scores:
+def build(config: ConfigDict, *, trust_code: bool = False) -> Parts:
+    """What `train` trains with, for a loop of your own: `model`, `dataset`, `optimizer`, `init` and `loss`."""
+    config = settings.checked(config)
+    kind = loading.find_task(config.task)
+    settings.refuse_idle(config, kind.model_fields(config))
+    start = _first_weights(config, trust_code)
+    return Parts(kind(config, None), config, start.variables if start else None)
+
+
+def train(
+    config: ConfigDict, workdir: Location, *, dataset: Any = None, trust_code: bool = False, overwrite: bool = False
+) -> Scores:
     """Train in `workdir`, or carry on there, and return the last step's validation scores.
 
-    `trust_code` is for an `init` that names code of its own. `overwrite` lets a run replace files that are no run's.
+    Args:
+        config: From `get_config`.
+        workdir: The run's folder.
+        dataset: A `tf.data.Dataset` of batches to train on, in place of the config's own.
+        trust_code: Lets `init` name code of its own.
+        overwrite: Lets a run replace files that are no run's.
     """
     config, run = settings.checked(config), RunFolder(workdir)
     if config.distributed or "JAX_NUM_PROCESSES" in os.environ:
@@ -49,7 +67,7 @@ def train(config: ConfigDict, workdir: Location, *, trust_code: bool = False, ov
         early_signals = stack.enter_context(stopping.deferred_signals()) if jax.process_count() > 1 else []
         if not overwrite:
             run.refuse_foreign_files()
-        return _train(config, run, trust_code, early_signals)
+        return _train(config, run, dataset, trust_code, early_signals)
 
 
 def load(
@@ -131,7 +149,7 @@ def _scoring(
     return task.scoring(predictor, encoding or predictor.saved.card.encoding, **scoring_options)
 
 
-def _train(config: ConfigDict, run: RunFolder, trust_code: bool, early_signals: Sequence[int]) -> Scores:
+def _train(config: ConfigDict, run: RunFolder, dataset: Any, trust_code: bool, early_signals: Sequence[int]) -> Scores:
     from laser_jax.report import page
     from laser_jax.training import checkpoints, loop, metrics
 
@@ -139,21 +157,26 @@ def _train(config: ConfigDict, run: RunFolder, trust_code: bool, early_signals: 
     kind = loading.find_task(config.task)
     sources = origins.source_digest(*origins.model_code(config)), origins.source_digest(*origins.recipe_code(config))
     if checkpoints.steps(run.checkpoints):
-        config = run.continuing(config)
-        origin = Origin(_init_digest_if_still_there(config), *sources)
+        config, earlier, start = run.continuing(config), EarlierSplit(run), None
+        origin = Origin(_init_digest_if_still_there(config), *sources, own_dataset=dataset is not None)
         run.check_same_run(config.to_dict(), {}, origin)  # A changed recipe is refused before the data is read.
-        task, start = kind(config, EarlierSplit(run)), None
     else:
         settings.refuse_idle(config, kind.model_fields(config))
-        start = _first_weights(config, trust_code)
-        origin = Origin(_init_digest(config, start), *sources)
-        task = kind(config, None)
+        earlier, start = None, _first_weights(config, trust_code)
+        started_from = "random weights" if start is None else _bundled_name(config) or Path(config.init).name
+        unread = settings.unread_keys(config, kind.model_fields(config))
+        origin = Origin(_init_digest(config, start), *sources, started_from, unread, own_dataset=dataset is not None)
+    if dataset is None:
+        task = kind(config, earlier)
+    else:
+        task = kind.for_own_batches(config, earlier, feed.first_batch(dataset, config.batch_size))
     with run.locked() if devices.is_lead() else contextlib.nullcontext():
-        evaluation = loop.train(task, config, run, origin, start.variables if start else None, early_signals)
+        parts = Parts(task, config, start.variables if start else None)
+        evaluation = loop.train(parts, run, origin, dataset, early_signals)
         evaluation = bootstrap.with_intervals(evaluation)
         if devices.is_lead():
             run.write_json("scores.json", evaluation.scores)
-            facts = _facts(task, config)
+            facts = _facts(task, config, run.origin())
             sections = [
                 page.curves(metrics.read(run)),
                 *evaluation.illustrate(),
@@ -163,12 +186,13 @@ def _train(config: ConfigDict, run: RunFolder, trust_code: bool, early_signals: 
     return evaluation.scores
 
 
-def _facts(task: Task, config: ConfigDict) -> dict[str, str]:
+def _facts(task: Task, config: ConfigDict, origin: Origin) -> dict[str, str]:
     data = " and ".join(defaults.training_sources(config)) or "the built-in set"
     return {
         "Config": config.name or "one made in Python",
         "Model": f"{config.model.name} for the task {config.task}, {config.num_steps} steps from seed {config.seed}",
-        "Trained on": f"{len(task.membership.train)} items of {data}",
+        "Started from": origin.started_from or "not recorded",
+        "Trained on": "your own dataset" if origin.own_dataset else f"{len(task.membership.train)} items of {data}",
         "Scored on": f"{len(task.membership.val)} items of {config.data.eval_path or data}",
     }
 
@@ -182,6 +206,11 @@ def _first_weights(config: ConfigDict, trust_code: bool) -> saved.Saved | None:
     if not trust_code:
         loading.refuse_own_code(config.init, start, trusted=origins.model_code(config))
     return start
+
+
+def _bundled_name(config: ConfigDict) -> str | None:
+    name = loading.find_task(config.task).bundled_model(config) if config.init == "auto" else config.init
+    return f"the bundled {name}" if name in saved.bundled() else None
 
 
 def _bundled_start(config: ConfigDict) -> saved.Saved | None:

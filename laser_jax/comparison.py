@@ -1,5 +1,6 @@
 """What `compare` prints and writes."""
 
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from laser_jax.training.runs import RunFolder
 def compare(
     folders: Sequence[Location], output: Location = "runs/compare", *, overwrite: bool = False
 ) -> list[dict[str, Any]]:
-    """Print a table of the runs in these folders, write `runs.csv` and `report.html`, and return the CSV's rows.
+    """Print a table of the runs in these folders, write it with a report, and return the rows of `runs.csv`.
 
     Runs that differ only in their seed form one experiment, which gets a mean and a standard deviation.
     """
@@ -28,7 +29,7 @@ def compare(
     caveats = comparing.caveats(list(experiments.values()))
     say("\n".join([tables.aligned(summary), "", *caveats]).rstrip())
 
-    header = ["run", "experiment", "seed", *keys, *scores]
+    header = ["run", "experiment", "seed", *keys, *scores, "parameters", "training_s"]
     rows = [_row(member, label, keys, scores) for label, group in experiments.items() for member in group.runs]
     logs = {_legend(label, group, keys): [one.metrics for one in group.runs] for label, group in experiments.items()}
     about = "Each score is the mean over an experiment's runs ± their standard deviation."
@@ -38,9 +39,10 @@ def compare(
         page.section("Runs", page.table([header, *([tables.cell(value) for value in row] for row in rows)])),
         page.config({key: value for key, value in runs[0].recipe.items() if _is_shared(key, runs)}, "Shared settings"),
     ]
-    report = Path(output, "report.html")
+    report, markdown = Path(output, "report.html"), Path(output, "experiments.md")
     with outputs.Folder(report.parent, overwrite) as folder:
-        folder.claim([report])
+        folder.claim([report, markdown])
+        files.write_text(markdown, tables.markdown([list(row) for row in zip(*summary, strict=True)]))
         with folder.table("runs.csv", [tables.inert(name) for name in header]) as add_row:
             for row in rows:
                 add_row(map(tables.inert, row))
@@ -73,12 +75,18 @@ def _summary(experiments: dict[str, Experiment], keys: Sequence[str], scores: Se
         *([key, *(_setting(group.recipe, key) for group in groups)] for key in keys),
         ["seeds", *(_seeds(group) for group in groups)],
         *([name, *(tables.with_spread(*group.mean_and_spread(name)) for group in groups)] for name in scores),
+        ["parameters", *(f"{group.runs[0].parameters:,}" if group.runs[0].parameters else "n/a" for group in groups)],
+        [
+            "training time, s",
+            *(f"{statistics.fmean(run.training_s for run in group.finished or group.runs):.0f}" for group in groups),
+        ],
     ]
 
 
 def _row(member: Run, label: str, keys: Sequence[str], scores: Sequence[str]) -> list[Any]:
     settings = [_setting(member.recipe, key) for key in keys]
-    return [member.name, label, member.seed, *settings, *((member.scores or {}).get(name) for name in scores)]
+    figures = [(member.scores or {}).get(name) for name in scores]
+    return [member.name, label, member.seed, *settings, *figures, member.parameters, round(member.training_s, 1)]
 
 
 def _legend(label: str, group: Experiment, keys: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 from ml_collections.config_dict import placeholder
 
 from laser_jax.messages import UserError, choose
@@ -35,13 +35,12 @@ FORMAT_1_VALUES: dict[str, object] = {
     "tiled": False,
     "second_stage": False,
     "augment.tie_weights": False,
-    "data.hidden_ends": True,
     "data.match_ranges": False,
-    "data.order_by_seed": False,
 }
-# Under these, a config names its own keys, and the command line may add more.
+# Keys that stored runs may have, and that no longer mean anything.
+RETIRED = frozenset({"data.order_by_seed", "data.hidden_ends"})
+# Under these, a config names its own keys, and more may be added to it.
 OPEN = ("model.", "optimizer.", "task_settings.", "target_settings.", "loss_settings.", "data.eval_sets.")
-OPEN_IN_PYTHON = ("task_settings", "target_settings", "loss_settings", "data.eval_sets")  # Not locked by `get_config`.
 MINIMA = {
     **dict.fromkeys(
         ("num_steps", "batch_size", "log_every", "keep_checkpoints", "data.window", "optimizer.accumulate"), 1
@@ -104,7 +103,6 @@ def detection() -> ConfigDict:
     config.mark_grey = True  # The net is told which frames are wholly grey, where a white line may be a laser.
     config.data.crop = placeholder(tuple)  # x, y, width, height
     config.data.window = 256  # The side of the squares that training cuts from frames.
-    config.data.hidden_ends = False  # Whether the built-in beams may end on a blown-out lamp, where none can see.
     config.data.rendered = 0.0  # Frames with a rendered target to add, for each real frame.
     config.data.backgrounds = placeholder(str)  # A folder or video of target-free frames to render on.
     config.augment = ConfigDict()
@@ -122,9 +120,13 @@ def restoration() -> ConfigDict:
     config.loss_settings = ConfigDict()  # Keyword arguments for a loss of your own.
     config.data.scale = placeholder(int)  # Unset: what the pairs show, or 3 for clean images with no other degradation.
     config.data.upsample = True  # False gives the net the small image, and it enlarges that itself.
-    config.data.noise = 0.0  # Gaussian noise added to clean images, in levels out of 255.
+    # These degrade clean images. Each is a number, or a range such as "5:50" that every patch draws from. 0 is none.
+    config.data.blur = _level()  # The σ of a Gaussian, in pixels.
+    config.data.poisson = _level()  # The photons that make white.
+    config.data.noise = _level()  # The σ of Gaussian noise, in levels out of 255.
+    config.data.jpeg = _level()  # The quality.
     config.data.clip_noise = True  # False neither clips nor rounds the noisy image, as in the denoising papers.
-    config.data.jpeg = 0  # The JPEG quality that clean images are compressed to. 0 is none.
+    config.data.degradation = ""  # "any_noise", or your own as module:function, from a patch and a numpy Generator.
     config.data.channels = "auto"  # "luma" or "rgb". "auto" is luma for grey images and plain super-resolution.
     config.data.label_channel = "same"  # "red" trains against the labels' first channel, as the MATLAB scripts did.
     config.data.peak = placeholder(float)  # The value of white. Unset: 255, 4095 or 65535, by the training set.
@@ -132,7 +134,6 @@ def restoration() -> ConfigDict:
     config.data.window = 48  # The side of an input patch, in pixels, or in blocks of pixels for the residual nets.
     config.data.eval_stride = 0  # Validate during training on patches this far apart. 0 uses whole images.
     config.data.order = "shuffled"  # "file" reads .h5 patches in their stored order.
-    config.data.order_by_seed = True  # False gives every seed one order of patches, each from its own start.
     config.data.hold_out = True  # Whether to hold out validation data where there is none.
     config.data.h5_order = "matlab"  # "python" for .h5 files whose patches are not transposed.
     config.augment = ConfigDict()
@@ -141,6 +142,10 @@ def restoration() -> ConfigDict:
     config.augment.zooms = (1.0, 0.8, 0.6)  # The sizes at which a small set of clean images is used.
     config.augment.variants = 1  # Above 1, such a set also gives shifted, turned, filtered and negative images.
     return config
+
+
+def _level() -> FieldReference:
+    return FieldReference(0, field_type=object)
 
 
 def _common(task: str) -> ConfigDict:

@@ -65,6 +65,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     runtime.silence_native_logs()
     runtime.cache_compilations()
+    runtime.share_the_gpu()
     runtime.keep_freed_memory()
     for name in ("absl", "asyncio"):  # Orbax and TFDS narrate through these. Their failures are exceptions.
         logging.getLogger(name).disabled = True

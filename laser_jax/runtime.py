@@ -24,6 +24,11 @@ def cache_compilations() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 
+def share_the_gpu() -> None:
+    """Take its memory as it is needed. JAX would claim three quarters at once, and leave none for a second command."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from unmapping XLA's scratch memory after every step: paging it in again costs a quarter of one."""
     if platform.libc_ver()[0] == "glibc":

@@ -18,7 +18,7 @@ from laser_jax.models.saved import Saved
 from laser_jax.report.sheets import Findings
 from laser_jax.training.evaluating import Scoring
 from laser_jax.training.membership import EarlierSplit
-from laser_jax.training.task import Scores, Trainable
+from laser_jax.training.task import Batch, Scores, Trainable
 
 
 class Predictor(Protocol):
@@ -47,6 +47,11 @@ class Task(Trainable):
     @abc.abstractmethod
     def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
         """Read the data. A resumed run gives the split that it made `earlier`."""
+
+    @classmethod
+    def for_own_batches(cls, config: ConfigDict, earlier: EarlierSplit | None, first: Batch) -> "Task":
+        """The task for training on a user's dataset, of which this is the first batch."""
+        return cls(config, earlier)
 
     def validation_set(self, path: str, config: ConfigDict, variables: Variables) -> Callable[[Variables], Scores]:
         scoring_options = imports.accepted(self.scoring, config.data.to_dict())

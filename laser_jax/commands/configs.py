@@ -54,6 +54,8 @@ def run_name(config_name: str, overrides: dict[str, Any]) -> str:
     parts = [file.stem, *(PureWindowsPath(argument).stem for argument in arguments)]
     for key, value in overrides.items():
         text = Path(value).resolve().name if key in (*defaults.LOCATIONS, "init") and value else str(value)
+        if key == "data.noise" and isinstance(value, int):  # 25 and 25.0 are one run.
+            text = str(float(value))
         parts.append(f"{key.removeprefix('data.').removeprefix('optimizer.')}={text}")
     name = "-".join(re.sub(r"[^\w.=,-]+", "", part.replace(":", ".")) for part in parts)
     if len(name.encode()) <= LONGEST_RUN_NAME_BYTES:

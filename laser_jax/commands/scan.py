@@ -71,8 +71,8 @@ def _movement(values: flags.FlagValues, rig: Rig, sources: Sequence[Source]) -> 
         raise UserError("Give one of --travel_mm, --turn_deg and --positions, to say how the work moves.")
     if values.positions:
         movement = tables.positions(Path(values.positions), sources)
-    elif math.isfinite(values[given[0]].value):
-        movement = Movement(given == ["turn_deg"], values[given[0]].value)
+    elif math.isfinite(step := getattr(values, given[0])):
+        movement = Movement(given == ["turn_deg"], step)
     else:
         raise UserError(f"--{given[0]} must be a number.")
     if movement.is_turn and not on_turntable:

@@ -11,8 +11,10 @@ from laser_jax.messages import UserError
 
 def load(values: flags.FlagValues, threshold: float | None = None) -> Detector:
     """`threshold` counts unless the flag gives one."""
-    chosen = threshold if values.threshold is None else values.threshold
-    detector = api.load(values.model, **parsing.model_options(values) | {"threshold": chosen})
+    options = parsing.model_options(values)
+    if options["threshold"] is None:
+        options["threshold"] = threshold
+    detector = api.load(values.model, **options)
     if not isinstance(detector, Detector) or not isinstance(detector.target, StripeTarget):
         raise UserError(f"{values.model} traces no stripes. Leave out --model, or give a run of detect_stripe.")
     return detector

@@ -19,7 +19,7 @@ def run(values: flags.FlagValues, overrides: Sequence[str]) -> None:
     scores = api.train(config, workdir, trust_code=values.trust_code, overwrite=values.overwrite)
     if not devices.is_lead():
         return
-    say(f"\n{tables.as_text(scores)}\n\nCurves and the worst cases: {workdir}/report.html")
+    say(f"\n{tables.as_text(scores)}\n\nThe report, with the worst cases: {workdir}/report.html")
     model = f'"{workdir}"' if sys.platform == "win32" else shlex.quote(workdir)
     source = loading.find_task(config.task).predicts_on
     command = f"python -m laser_jax.main predict --model={model} --input={source} --output=out"

@@ -21,6 +21,7 @@ class Method(abc.ABC):
     detector: ClassVar[type[Detector]]
     models: ClassVar[Mapping[str, type[nn.Module]]]  # The built-in nets, by name.
     extra_model_keys: ClassVar[frozenset[str]] = frozenset()  # Those of `config.model` that are no fields of the net.
+    net: nn.Module
 
     @abc.abstractmethod
     def __init__(self, config: ConfigDict, card: DetectorCard) -> None: ...

@@ -31,6 +31,7 @@ Apply = Callable[..., Any]  # `traced` or `compiled`.
 class Detector(abc.ABC):
     """Call it with an RGB or grey array. Coordinates are in pixels of that whole array, whatever the crop."""
 
+    model: Any  # The linen module, which takes `variables`.
     laser_off: np.ndarray | None = None  # The view without the laser, once `against` has given one.
 
     def __init__(self, saved: Saved, crop: Sequence[int | str] | None = None, threshold: float | None = None) -> None:
@@ -44,7 +45,7 @@ class Detector(abc.ABC):
         self.card, self.crop, self.threshold = card, card.crop, card.threshold
         self.target = targets.named(card.target, card.target_settings)
         self.saved = Saved(saved.card.with_settings(**card.as_card().settings), saved.variables)
-        self._variables = jax.device_put(saved.variables)
+        self.variables = jax.device_put(saved.variables)
 
     def __call__(self, image: np.ndarray) -> Detection:
         pixels, origin = self._cropped(images.to_rgb(image))

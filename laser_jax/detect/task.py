@@ -62,6 +62,7 @@ class DetectionTask(Task):
             target_settings=config.target_settings.to_dict(),
         )
         self._method = _method(config.method)(config, card)
+        self.net = self._method.net
 
         data = read_data(config, earlier).usable()
         backgrounds = background_frames(config)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -20,22 +21,20 @@ TABLE_BAND_SHARE, TABLE_REACH_SHARE = 0.01, 0.6  # Of the distance from the came
 LEAST_TABLE_POINTS = 60
 
 
-def of_bed(bed: Plane, laser: Plane, near: np.ndarray, source: str) -> Axes:
+def of_bed(bed: Plane, laser: Plane, near: np.ndarray, source: Literal["gauges", "board"]) -> Axes:
     """y runs along the laser's line on the bed, and x to the right or downward in the frame."""
     up = -bed[:3]
     along = np.cross(laser[:3], up) / np.linalg.norm(np.cross(laser[:3], up))
     travel = np.cross(along, up)
     travel *= np.sign(travel[np.abs(travel[:2]).argmax()])
     origin = np.linalg.solve([bed[:3], laser[:3], along], [bed[3], laser[3], along @ near])
-    return Axes(
-        "bed", "gauges" if source == "gauges" else "board", origin, np.array([travel, np.cross(up, travel), up])
-    )
+    return Axes("bed", source, origin, np.array([travel, np.cross(up, travel), up]))
 
 
 def of_bed_board(poses: Sequence[Pose], laser: Plane, light: Cloud) -> Axes | None:
     """If there is a pose named `bed`, its board lay flat on it."""
     lying = next((pose for pose in poses if BED_NAME.fullmatch(pose.name)), None)
-    return lying and of_bed(lying.plane, laser, light.mean(axis=0), "board")
+    return of_bed(lying.plane, laser, light.mean(axis=0), "board") if lying else None
 
 
 def of_turntable(board: Board, poses: Sequence[Pose], camera: Camera, planes: np.ndarray) -> tuple[Axes, float]:

@@ -60,6 +60,7 @@ def calibrate(
         "mm_per_px": round(max(rig.mm_per_px(camera, *pair) for pair in zip(planes, points, strict=True)), 5),
     }
     figures: dict[str, float] = {"boards": len(used)}
+    own_axes: rig.Axes | None
     if on_turntable:
         own_axes, figures["turn_deg"] = axes.of_turntable(board, used, camera, planes)
     else:
@@ -74,8 +75,8 @@ def _camera(board: Board, poses: list[Pose], size: tuple[int, int], known: Camer
     while True:
         if len(poses) < LEAST_POSES:
             raise UserError(
-                f"Only {len(poses)} of the poses show {board}, and it takes {LEAST_POSES}. Check --board and --pattern, "
-                "and that the whole board is sharp and in view."
+                f"Only {len(poses)} of the poses show {board}, and it takes {LEAST_POSES}. Check --board and "
+                "--pattern, and that the whole board is sharp and in view."
             )
         camera, focal_doubt = (known, 0.0) if known else _intrinsics(board, poses, size)
         misses = np.array([pose.place(board, camera) for pose in poses])
@@ -88,8 +89,8 @@ def _camera(board: Board, poses: list[Pose], size: tuple[int, int], known: Camer
             "that the board is flat, and that neither focus nor zoom changed between the photos."
         )
     advice = (
-        f"These poses leave the focal length in doubt by {min(focal_doubt, 1):.1%}, and every depth with it. Add photos "
-        "with the board tilted by 30° or more to the left, the right, up and down, or give --camera."
+        f"These poses leave the focal length in doubt by {min(focal_doubt, 1):.1%}, and every depth with it. Add "
+        "photos with the board tilted by 30° or more to the left, the right, up and down, or give --camera."
     )
     if not focal_doubt <= MOST_FOCAL_DOUBT:
         raise UserError(advice)

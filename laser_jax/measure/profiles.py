@@ -66,7 +66,8 @@ def _steps(
 ) -> tuple[np.ndarray, np.ndarray, float, float]:
     """The steps between points and the value over each, the share of the span that they cover, and its long holes.
 
-    A short hole takes the lower of its two sides, since what hides a line is mostly the higher one. A long one adds nothing.
+    A short hole takes the lower of its two sides, since what hides a line is mostly the higher one. A long one adds
+    nothing.
     """
     length = max(span[1] - span[0], neighbour_mm)
     steps, longest_bridge = np.diff(places), SHORT_HOLE_SHARE * length

@@ -20,7 +20,7 @@ SAMPLE_FRAMES = 64  # The bed and the usual span are learnt from so many.
 SHOWN_POINTS, SHOWN_PROFILES = 200_000, 6
 EXTRAPOLATED_SHARE = 0.02  # Of a depth. Light this far beyond the depths of the calibration is extrapolated.
 MOVED_PX = 4.0
-FULL_TURN = 2 * math.pi
+FULL_TURN, WHOLE_TURN_DEG = 2 * math.pi, 355  # Measured positions add up to a little less than a turn.
 
 
 @dataclasses.dataclass
@@ -40,13 +40,14 @@ class Scan:
     shown_profiles: dict[str, Profile] = dataclasses.field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
+        offsets = [section.bed_offset_mm for section in self.sections.values()]
         return {
             "frames": len(self.figures),
             "points": self.points,
             "volume_mm3": round(self.volume_mm3, 1),
             "unseen_mm2": round(self.unseen_mm2, 1),
             "extrapolated": round(self.extrapolated / max(1, self.points), 4),
-            "bed_offset_mm": round(max((section.bed_offset_mm for section in self.sections.values()), key=abs), 3),
+            "bed_offset_mm": round(offsets[np.abs(offsets).argmax()], 3),
             "points_behind": self.left_out.behind,
             "points_reflected": self.left_out.reflections,
         }
@@ -54,32 +55,32 @@ class Scan:
     def doubts(self, rig: Rig) -> Iterator[str]:
         """Whatever may make a millimetre wrong."""
         for laser, section in self.sections.items():
-            bed = "table" if section.on_turntable else "bed"
+            bed, offset_mm = "table" if section.on_turntable else "bed", section.bed_offset_mm
             if not section.shows_bed:
-                yield f"Laser {laser} shows no {bed} in these frames, so heights count from the calibration's. Give --empty."
-            elif abs(section.bed_offset_mm) > MOVED_PX * section.mm_per_px:
+                yield f"Laser {laser} shows no {bed} in these frames, so heights may be off. Give --empty."
+            elif abs(offset_mm) > MOVED_PX * section.mm_per_px:
                 yield (
-                    f"Laser {laser} shows the {bed} up to {abs(section.bed_offset_mm):.1f} mm "
-                    f"{'above' if section.bed_offset_mm > 0 else 'below'} where the calibration puts it. Heights count "
-                    f"from the {bed} in these frames. If the rig has moved, calibrate it again."
+                    f"Laser {laser} shows the {bed} up to {abs(offset_mm):.1f} mm "
+                    f"{'above' if offset_mm > 0 else 'below'} where the calibration puts it. Heights count from the "
+                    f"{bed} in these frames. If the rig has moved, calibrate it again."
                 )
         if not rig.axes:
             yield (
-                "The rig knows no bed, so the cloud is in the camera's axes, and heights and the volume hold only if the "
-                "laser's plane stands upright. Otherwise calibrate with a photo named `bed`, of the board lying on it."
+                "The rig knows no bed, so the cloud is in the camera's axes. Heights and the volume hold only if the "
+                "laser's plane stands upright. If it leans, calibrate with a photo named `bed`, of the board on it."
             )
-        if self.extrapolated > 0.01 * self.points:
+        if (share := self.extrapolated / max(1, self.points)) >= 0.01:
             near, far = rig.depth_mm
-            yield f"{self.extrapolated / self.points:.0%} of the points lie outside the calibrated depths of {near:g} to {far:g} mm."
+            yield f"{share:.0%} of the points are extrapolated, beyond the calibrated depths of {near:g} to {far:g} mm."
         if self.unseen_mm2:
             count = sum(figures.unseen > 0 for figures in self.figures)
-            yield f"{count} profiles have a long hole. These cover {self.unseen_mm2:.0f} mm², and add nothing to the volume."
-        if self.turn_deg is not None and self.turn_deg < 355:
+            yield f"{count} profiles have a long hole. These cover {self.unseen_mm2:.0f} mm², and add no volume."
+        if self.turn_deg is not None and self.turn_deg < WHOLE_TURN_DEG:
             yield f"The table turned by {self.turn_deg:.0f}°, so the volume is of that sector alone."
         if self.left_out.behind or self.left_out.reflections:
             yield (
-                f"Left out {self.left_out.behind} points that lie far behind the work, and {self.left_out.reflections} of "
-                "reflections. --depth_mm sets the depths to keep."
+                f"Left out {self.left_out.behind} points that lie behind the work, and {self.left_out.reflections} "
+                "of reflections. --depth_mm sets the depths to keep."
             )
 
 

@@ -98,7 +98,7 @@ class Section:
         return self._from_own_bed(kept) if self._follows_bed and len(kept.along) else kept
 
     def _from_own_bed(self, profile: Profile) -> Profile:
-        """A belt sags and a stage is never quite level. So heights count from the bed at the lower end of this profile."""
+        """A belt sags and a stage is never quite level. So heights count from this profile's own lower end."""
         order = np.argsort(profile.along)
         level = min(np.median(profile.heights[end]) for end in (order[:END_POINTS], order[-END_POINTS:]))
         is_bed = np.abs(profile.heights - level) <= ON_BED_PX * self.mm_per_px
@@ -132,7 +132,7 @@ class Section:
         return Profile(light, points, in_camera[:, 2], along, heights)
 
     def _along_and_up(self, middle: np.ndarray) -> np.ndarray:
-        """With no bed in the rig, up is towards the laser, which is taken to be at the plane's point nearest the camera."""
+        """With no bed in the rig, up is towards the laser, taken to be the plane's point nearest the camera."""
         axes, normal = self._rig.axes, self._plane[:3]
         up = np.eye(3)[2] if axes else self._plane[3] * normal - middle
         along = np.cross(up, axes.directions @ normal if axes else normal)
@@ -160,7 +160,7 @@ class Section:
             self._bed = Straight(bed.point, bed.direction * np.sign(bed.direction[0]))
 
     def _creep_of(self, on_bed: Points) -> np.ndarray:
-        """The shift in the frame, and its growth along the line, that puts the bed's light back where the gauges had it.
+        """The shift in the frame, and its slope, that puts the bed's light back where the gauges had it.
 
         The gauges lay on the bed itself, and a bed does not rise. So it is the laser or the camera that has turned.
         """
@@ -187,7 +187,7 @@ class Section:
         return (placed.along < -radius) | ((placed.along < 0) & (placed.heights > height))
 
     def _first_hits(self, placed: Profile) -> np.ndarray:
-        """A ray meets one surface. Of two stripes on the same rays, one under the bed gives way, or else the fainter."""
+        """A ray meets one surface. Of two stripes on a ray, one under the bed gives way, or else the fainter."""
         is_kept, rays = np.ones(len(placed.light), bool), placed.light["pixel"] @ self._along_line
         stripes = _stripes(placed.light)
         if len(stripes) < 2:

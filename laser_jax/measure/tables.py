@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
+from laser_jax.detect.data.formats.numbers import number_among
+from laser_jax.detect.data.formats.spreadsheet import Sheet
 from laser_jax.measure.movement import Movement
 from laser_jax.media.inputs import Source
-from laser_jax.media.numbers import number_among
-from laser_jax.media.spreadsheet import Sheet
 from laser_jax.messages import UserError
 
 

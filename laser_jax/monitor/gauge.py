@@ -82,7 +82,7 @@ class Gauge:
         return found[np.nan_to_num(np.abs(found), nan=np.inf).argmin(axis=0), np.arange(len(stations))]
 
     def coverage(self, rows: Rows) -> float:
-        return float(np.count_nonzero(rows & self.judged) / max(np.count_nonzero(self.judged), 1))
+        return int((rows & self.judged).sum()) / max(int(self.judged.sum()), 1)
 
     def _strips_to(self, reach_px: float) -> np.ndarray:
         """Where strips must lie, in pixels from the path, to see this far."""

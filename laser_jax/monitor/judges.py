@@ -133,7 +133,7 @@ def _length_without_reflections(longest_first: Sequence[Polyline]) -> float:
     total, headings = 0.0, np.array([polylines.direction(line) for line in longest_first])
     for number, line in enumerate(longest_first):
         is_new = np.ones(len(line), bool)
-        for other in np.flatnonzero(np.abs(headings[:number] @ headings[number]) > PARALLEL):
+        for other in np.flatnonzero(np.abs(headings[:number] @ headings[number]) > PARALLEL).tolist():
             start, stop = longest_first[other][[0, -1]] @ headings[other]
             along = line @ headings[other]
             is_new &= (along < start) | (along > stop)

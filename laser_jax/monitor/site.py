@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 import yaml
 
+from laser_jax.detect.data.formats.numbers import EITHER_MARK
 from laser_jax.lines import polylines
 from laser_jax.lines.polylines import Polyline
 from laser_jax.media import files, images, live
 from laser_jax.media.images import Rgb
-from laser_jax.media.numbers import EITHER_MARK
 from laser_jax.messages import UserError
 from laser_jax.monitor import settings
 from laser_jax.monitor.tracks import Track

@@ -87,7 +87,7 @@ def _tuned(params: Any, lessons: Lessons, steps: int) -> Any:
     return params
 
 
-def _read(params: Any, segments: UInt8[Array, "segments rows across 3"]) -> Reading:
+def _read(params: Any, segments: UInt8[Array | np.ndarray, "segments rows across 3"]) -> Reading:
     """Each segment is a frame of its own, so none hears another."""
     chains = jnp.zeros((len(segments), 1, SEGMENT_ROWS // TOKEN_ROWS))
     reading: Any = StripReader().apply({"params": params}, segments[:, None].astype(jnp.float32) / 255, chains)

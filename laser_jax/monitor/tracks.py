@@ -60,7 +60,7 @@ class Track:
         starts = np.linspace(0, max(0, count - SEGMENT_ROWS), -(-count // SEGMENT_ROWS)).round().astype(int)
         return self.rows_from(starts[:, None])
 
-    def rows_from(self, start: int | np.ndarray) -> np.ndarray:
+    def rows_from(self, start: np.integer | np.ndarray) -> np.ndarray:
         """A segment's rows. A track that is too short for it is run to and fro."""
         last = max(1, len(self.stations) - 1)
         return np.minimum(last - np.abs((start + np.arange(SEGMENT_ROWS)) % (2 * last) - last), len(self.stations) - 1)
@@ -115,5 +115,5 @@ def with_rope(unlit: Rgb, track: Track) -> Rgb:
     """A white rope along the track, as wide as its line."""
     cover = np.zeros(unlit.shape[:2], np.float32)
     cv2.polylines(cover, [np.rint(track.stations).astype(np.int32)], False, (1,), max(2, round(track.width_px)))
-    cover = cv2.GaussianBlur(cover, (0, 0), 1)
+    cv2.GaussianBlur(cover, (0, 0), 1, dst=cover)
     return cv2.blendLinear(np.full_like(unlit, ROPE_LEVEL), unlit, cover, 1 - cover)

@@ -15,11 +15,13 @@ STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 1150px; margin: 2rem auto; padding: 0 1rem }
 h1 { font-size: 1.6rem; overflow-wrap: anywhere }
 h2 { font-size: 1.15rem; margin-top: 2rem; border-bottom: 1px solid #d8dde5 }
-table { border-collapse: collapse; margin: .8rem 0; font-variant-numeric: tabular-nums }
+table { display: block; overflow-x: auto; border-collapse: collapse; margin: .8rem 0 }
+td { font-variant-numeric: tabular-nums }
 td { padding: .1rem .9rem; text-align: right } td:first-child { text-align: left }
 tr:nth-child(odd) { background: #f3f5f8 }
+p { overflow-wrap: anywhere }
 img { max-width: 100%; display: block }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1rem } dt { color: #505b6b }
+dl { display: grid; grid-template-columns: max-content minmax(0, 1fr); gap: 0 1rem } dt { color: #505b6b }
 dd { margin: 0; overflow-wrap: anywhere }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 500px), 1fr)); gap: 1rem }
 figure { margin: 0 } figcaption { font-size: .85rem; color: #505b6b; overflow-wrap: anywhere }
@@ -45,7 +47,10 @@ def scores_section(scores: Mapping[str, Any]) -> str:
     notes = tables.notes(scores)
     if scores.get("intervals"):
         notes.append(tables.ABOUT_INTERVALS)
-    return section("Scores", table(tables.summary(scores)), *map(paragraph, notes), table(tables.by_image(scores)))
+    summary = [[tables.in_words(key), *cells] for key, *cells in tables.summary(scores)]
+    by_image = tables.by_image(scores)
+    by_image[:1] = [list(map(tables.in_words, header)) for header in by_image[:1]]
+    return section("Scores", table(summary), *map(paragraph, notes), table(by_image))
 
 
 def config(settings: Mapping[str, Any], heading: str = "Config") -> str:

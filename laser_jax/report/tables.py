@@ -1,10 +1,15 @@
 """Scores as rows for people, in a terminal, on a page or in a spreadsheet."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 MOST_IMAGES = 100  # That a table lists.
-ABOUT_INTERVALS = "In brackets is the 95% bootstrap interval over the scored items."
+ABOUT_INTERVALS = (
+    "In brackets is the 95% interval: a bootstrap over the items, or the exact binomial one for a rate of 0 or 1."
+)
+# How a page names a score. The others are named by their keys, in words.
+WORDS = {"psnr": "PSNR", "ssim": "SSIM", "rgb": "in RGB", "f": "F", "px": "(px)", "auc": "AUC"}
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 Rows = list[list[str]]
@@ -64,6 +69,18 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
         cells = [first.ljust(widths[0]), *(text.rjust(width) for text, width in zip(others, widths[1:], strict=True))]
         lines.append("  ".join(cells).rstrip())
     return "\n".join(lines)
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header."""
+    escaped = [[re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", " ".join(text.split())) for text in row] for row in rows]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (escaped[0], ["---"] * len(rows[0]), *escaped[1:]))
+
+
+def in_words(key: str) -> str:
+    """Such as `Input PSNR (dB)` for `input_psnr`."""
+    words = " ".join(WORDS.get(word, re.sub(r"^([0-9]+)px$", r"within \1 px", word)) for word in key.split("_"))
+    return words[:1].upper() + words[1:] + (" (dB)" if "psnr" in key.split("_") else "")
 
 
 def cell(value: Any) -> str:

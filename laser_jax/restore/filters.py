@@ -44,12 +44,12 @@ def read(path: Path, h5_order: str) -> Saved:
 
 
 def write_mat(restorer: Restorer, path: Path) -> None:
-    if not isinstance(restorer.net, chains.Chain):
+    if not isinstance(restorer.model, chains.Chain):
         raise UserError(
             f"x.mat holds three plain convolutions, and this model is a {restorer.saved.card.model['name']}. "
             "Export it to .onnx or .tflite, or train configs/srcnn.py."
         )
-    side = 2 * restorer.net.receptive_radius + 1
+    side = 2 * restorer.model.receptive_radius + 1
     blank = jnp.zeros((1, side, side, restorer.preparation.inputs))
-    layers: Any = restorer.net.apply(restorer.saved.variables, blank, method="layers")
+    layers: Any = restorer.model.apply(restorer.saved.variables, blank, method="layers")
     matlab.write(layers, path)

@@ -51,7 +51,7 @@ def report_sections(rows: Sequence[Scores], compare: Callable[[int], Comparison]
     by_gain = np.argsort(gains).tolist()
     worst, best = by_gain[:WORST_SHOWN], by_gain[WORST_SHOWN:][::-1][:BEST_SHOWN]
     about = page.paragraph(
-        "The smallest gains, as they are scored. The zooms show the outlined square, where the input's error is "
+        "The smallest gains, as they are scored. The zooms show the outlined square, where the output's error is "
         "largest. The error maps show the absolute difference from the target, on one scale for input and output."
     )
     sections = [
@@ -70,7 +70,7 @@ def _card(seen: Comparison) -> tuple[Rgb, str]:
         np.abs(pixels.astype(np.float32) - seen.target).mean(axis=2) for pixels in (seen.input, seen.output)
     )
     largest_error = max(float(np.percentile(error, ERROR_PERCENTILE)) for error in (input_error, output_error)) or 1.0
-    top, left = _worst_square(input_error)
+    top, left = _worst_square(output_error)
     square = np.s_[top : top + ZOOM_SIDE, left : left + ZOOM_SIDE]
 
     zooms = [

@@ -43,20 +43,18 @@ class Restorer:
     def __init__(self, saved: Saved, scale: int | None = None, ensemble: bool = False) -> None:
         self.preparation = Preparation(**saved.card.settings["preparation"])
         if scale is not None and scale != self.preparation.scale:
-            if not self.preparation.upsample:
-                raise UserError(
-                    f"This model enlarges by {self.preparation.scale} itself, so its scale can't be {scale}."
-                )
+            if self.preparation.scale > 1:
+                raise UserError(f"This model was trained for ×{self.preparation.scale}, so its scale can't be {scale}.")
             self.preparation = dataclasses.replace(self.preparation, scale=scale)
         self.saved = Saved(saved.card.with_settings(preparation=self.preparation.as_json()), saved.variables)
-        self.net = nets.build(self.saved.card)
+        self.model = nets.build(self.saved.card)
         self.ensemble = ensemble
-        self._variables = jax.device_put(saved.variables)
+        self.variables = jax.device_put(saved.variables)
 
         # Tiles and their margins keep to a grid, so that pooling and windows fall alike in every tile.
-        radius = getattr(self.net, "receptive_radius", getattr(self.net, "reach", None))
-        multiple, border = nets.geometry_of(self.net, self.preparation)
-        self._grid = math.lcm(multiple, _stated_block(self.net))
+        radius = getattr(self.model, "receptive_radius", getattr(self.model, "reach", None))
+        multiple, border = nets.geometry_of(self.model, self.preparation)
+        self._grid = math.lcm(multiple, _stated_block(self.model))
         if radius is None and POOLING_GRID % multiple == 0:
             self._grid = math.lcm(self._grid, POOLING_GRID)
         if radius is None:
@@ -97,7 +95,7 @@ class Restorer:
         if self.ensemble:
             raise UserError("--ensemble is for whole images, and this data is stored patches.")
         with jax.default_matmul_precision("highest"):
-            return np.asarray(_apply(self.net, self._variables, patches))
+            return np.asarray(_apply(self.model, self.variables, patches))
 
     def restore(self, pixels: Pixels, peak: float, scale: int = 1, tile: int | None = None) -> Pixels:
         """Enlarge and restore a tile at a time, so that only the result is ever held at full size.
@@ -111,7 +109,7 @@ class Restorer:
         side = rounded_up(tile or self._tile_side(max(height, width)), self._grid)
 
         def run(window: Tile, box: Box) -> Tile:
-            return np.asarray(tiles.compiled_restore(self.net, self.preparation, self._variables, window, box))
+            return np.asarray(tiles.compiled_restore(self.model, self.preparation, self.variables, window, box))
 
         result = None
         for top in range(0, height, side):
@@ -138,7 +136,7 @@ class Restorer:
         """What the card calls for. Only their shapes matter."""
         side = rounded_up(PROBE_SIDE, self._grid)
         blank = jnp.zeros((1, side, side, self.preparation.inputs))
-        return dict(self.net.init(jax.random.key(0), blank, **modules.mode(self.net, False)))
+        return dict(self.model.init(jax.random.key(0), blank, **modules.mode(self.model, False)))
 
     def traceable(self, frame: UInt8[Array, "height width channels"]) -> dict[str, Array]:
         """All of prediction as one JAX function, for export."""
@@ -149,7 +147,7 @@ class Restorer:
         for axis, side in enumerate(sides):
             window = resizing.resample(window, axis, bicubic_scale, self._span(0, rounded_up(side, self._grid), side))
         box = np.array([(0, 0), (sides[0] - 1, sides[1] - 1)]) + self._margin
-        run = functools.partial(tiles.restore, self.net, preparation, self.saved.variables)
+        run = functools.partial(tiles.restore, self.model, preparation, self.saved.variables)
         output = tiles.self_ensemble(run, window, box) if self.ensemble else run(window, box)
         output = self._without_margin(output, frame.shape[0] * preparation.scale, frame.shape[1] * preparation.scale)
         return {"image": jnp.clip(output * 255 + 0.5, 0, 255).astype(jnp.uint8)}
@@ -198,12 +196,12 @@ class Restorer:
         impulse[centre, centre] += PROBE_IMPULSE
         box = np.array([(0, 0), (side, side)])
         before, after = (
-            np.asarray(tiles.compiled_restore(self.net, self.preparation, self._variables, window, box))
+            np.asarray(tiles.compiled_restore(self.model, self.preparation, self.variables, window, box))
             for window in (noise, impulse)
         )
         changed = np.argwhere((before != after).any(axis=2)) // scale
         spread = int(np.abs(changed - centre).max(initial=0))
-        multiple, border = nets.geometry_of(self.net, self.preparation)
+        multiple, border = nets.geometry_of(self.model, self.preparation)
         if spread + border // scale >= centre - 1:
             return None
         # The spread depends on the pixel's place within a window or a pooling cell, and only one place was tried.

@@ -1,19 +1,18 @@
 """From files to what a net sees: which channels, what counts as white, and how clean images are degraded."""
 
 import dataclasses
-import io
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from laser_jax.media import images
 from laser_jax.media.images import Pixels
 from laser_jax.messages import UserError
-from laser_jax.restore import colour, resizing
+from laser_jax.restore import colour, degradations, resizing
+from laser_jax.restore.degradations import Level
 
 MAX_SCALE = 8
-FLOAT_HEADROOM = 2  # Floats may overshoot white, as after resizing or added noise, by up to this factor.
+FLOAT_HEADROOM = 3  # Floats may overshoot white, as after resizing or added noise, by up to this factor.
 
 
 class Pair(NamedTuple):
@@ -40,9 +39,12 @@ class Preparation:
     peak: float = 255.0
     scale: int = 1
     upsample: bool = True  # Whether a small input is enlarged by bicubic before the net sees it.
-    noise: float = 0.0
+    blur: Level = 0.0
+    poisson: Level = 0.0
+    noise: Level = 0.0
     clip_noise: bool = True
-    jpeg: int = 0
+    jpeg: Level = 0.0
+    degradation: str = ""
     # Inputs with a range of their own have a type here. `gain * input + offset` is in the targets' range.
     input_dtype: str | None = None
     input_gain: float = 1.0
@@ -51,12 +53,19 @@ class Preparation:
     def __post_init__(self) -> None:
         if not 1 <= self.scale <= MAX_SCALE:
             raise UserError(f"The scale is {self.scale}. It must be a whole number from 1 to {MAX_SCALE}.")
-        if self.noise < 0 or not 0 <= self.jpeg <= 100 or self.peak <= 0:
-            raise UserError("data.noise can't be negative, data.jpeg runs from 0 to 100, and data.peak is above 0.")
+        if self.peak <= 0:
+            raise UserError("data.peak must be above 0.")
+        for key in degradations.LARGEST:
+            object.__setattr__(self, key, degradations.level(getattr(self, key), key))
 
     @property
     def degrades(self) -> bool:
-        return bool(self.scale > 1 or self.noise or self.jpeg)
+        return self.scale > 1 or self.spoils
+
+    @property
+    def spoils(self) -> bool:
+        """Whether it does more to a clean image than shrink it."""
+        return any(getattr(self, key) for key in degradations.KEYS)
 
     @property
     def net_scale(self) -> int:
@@ -121,35 +130,35 @@ class Preparation:
             target = target[..., :1]
         return Pair(input_pixels[:height, :width], colour.with_channels(target, self.outputs, peak), peak)
 
-    def degraded(self, image: Pixels, zoom: float = 1.0, seed: int = 0) -> Pair:
-        """A clean image, resized by `zoom`, with an input that is made by shrinking, noise and JPEG in that order."""
+    def clean(self, image: Pixels, zoom: float = 1.0) -> Pixels:
+        """The image that is degraded: resized by `zoom`, and cut to a multiple of the scale."""
         peak = self.peak_of(image.dtype)
         # JPEG works on colour, so luma is taken afterwards. Otherwise it is taken first, as in the papers.
         clean = image if self.jpeg else colour.with_channels(image, self.inputs, peak)
         if zoom != 1:
             clean = resizing.resize(clean.astype(np.float32), zoom).clip(0, peak)
         height, width = (side - side % self.scale for side in clean.shape[:2])
-        clean = clean[:height, :width]
+        return clean[:height, :width]
 
-        small = resizing.resize(clean.astype(np.float32), 1 / self.scale)
+    def degraded(self, clean: Pixels, peak: float, rng: np.random.Generator) -> Pair:
+        """With an input that is made by blur, shrinking, noise, JPEG and a function, in that order."""
+        image = degradations.blurred(clean.astype(np.float32), degradations.drawn(self.blur, rng))
+        if self.scale > 1:
+            image = resizing.resize(image, 1 / self.scale)
+        image = degradations.with_shot_noise(image, peak, degradations.drawn(self.poisson, rng), rng)
         if self.noise:
-            deviation = np.float32(self.noise * peak / 255)
-            small = small + deviation * np.random.default_rng(seed).standard_normal(small.shape, np.float32)
-            if self.clip_noise:
-                small = small.clip(0, peak)
+            deviation = np.float32(degradations.drawn(self.noise, rng) * peak / 255)
+            image = image + deviation * rng.standard_normal(image.shape, np.float32)
+        if self.clip_noise and (self.noise or self.poisson):
+            image = image.clip(0, peak)
         if self.jpeg:
-            small = _compressed(small, peak, self.jpeg)
-        return Pair(small, colour.with_channels(clean, self.outputs, peak), peak)
+            image = degradations.compressed(image, peak, degradations.drawn(self.jpeg, rng))
+        if self.degradation:
+            image = degradations.by_function(image, peak, self.degradation, rng)
+        return Pair(image, colour.with_channels(clean, self.outputs, peak), peak)
 
 
 def same_depth(first: np.dtype | str, second: np.dtype | str) -> bool:
     """Floats of any precision count as one depth."""
     first, second = np.dtype(first), np.dtype(second)
     return first == second or first.kind == second.kind == "f"
-
-
-def _compressed(image: Pixels, peak: float, quality: int) -> Pixels:
-    levels = (image * (255 / peak)).round().clip(0, 255).astype(np.uint8)
-    file = io.BytesIO()
-    Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels).save(file, "JPEG", quality=quality)
-    return np.atleast_3d(np.asarray(Image.open(file), np.float32)) * np.float32(peak / 255)

@@ -39,6 +39,7 @@ class Comparison:
     output: Pixels
     target: Pixels
     peak: float
+    rgb_psnr: float = np.nan  # Where the rest is the luma of a colour output. Luma can't tell one that has turned grey.
 
 
 def compare(model: Model, preparation: Preparation, item: Item) -> Comparison:
@@ -49,16 +50,19 @@ def compare(model: Model, preparation: Preparation, item: Item) -> Comparison:
     shave = preparation.scale if is_enlarged else 0
     is_rounded = pair.target.dtype == np.uint8
 
-    def as_scored(image: Pixels, rounded: bool) -> Pixels:
+    def as_scored(image: Pixels, rounded: bool = is_rounded, channels: int = channels) -> Pixels:
         image = colour.with_channels(image, channels, pair.peak)
         image = image[shave : image.shape[0] - shave, shave : image.shape[1] - shave]
         return np.floor(image + 0.5).clip(0, 255) if rounded else image
 
+    output, loses_colour = model.restore_pair(pair, preparation), channels < pair.target.shape[2]
+    in_colour = (as_scored(image, channels=3) for image in (output, pair.target))
     return Comparison(
         input=as_scored(preparation.enlarged_input(pair), is_rounded and preparation.clip_noise),
-        output=as_scored(model.restore_pair(pair, preparation), is_rounded),
-        target=as_scored(pair.target, is_rounded),
+        output=as_scored(output),
+        target=as_scored(pair.target),
         peak=pair.peak,
+        rgb_psnr=metrics.psnr(next(in_colour), next(in_colour), pair.peak) if loses_colour else np.nan,
     )
 
 
@@ -68,9 +72,10 @@ def of_images(model: Model, preparation: Preparation, dataset: Dataset) -> Score
     def measure(item: Item) -> list[float]:
         seen = compare(model, preparation, item)
         pairs = [(image, metric) for image in (seen.output, seen.input) for metric in (metrics.psnr, metrics.ssim)]
-        return [metric(image, seen.target, seen.peak) for image, metric in pairs]
+        return [*(metric(image, seen.target, seen.peak) for image, metric in pairs), seen.rgb_psnr]
 
     table = devices.map_across_hosts(measure, dataset.items, "Scoring").astype(float)
+    table = table if np.isfinite(table[:, -1]).any() else table[:, :-1]
     means = [column[np.isfinite(column)].mean() if np.isfinite(column).any() else np.nan for column in table.T]
     rows = [{"name": item.name} | _named(row) for item, row in zip(dataset.items, table, strict=True)]
     protocol = _protocol(preparation, dataset.items[0].pair(preparation)) + model.protocol
@@ -114,4 +119,7 @@ def _protocol(preparation: Preparation, sample: Pair) -> list[str]:
 
 
 def _named(values: Sequence[float]) -> Scores:
-    return {name: float(value) if np.isfinite(value) else None for name, value in zip(MEASURES, values, strict=True)}
+    return {
+        name: float(value) if np.isfinite(value) else None
+        for name, value in zip((*MEASURES, "psnr_rgb"), values, strict=False)
+    }

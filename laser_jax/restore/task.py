@@ -1,6 +1,7 @@
 """Restoration as a task: the one object that trains, loads, scores, checks and predicts."""
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from laser_jax import defaults
 from laser_jax.media import files
 from laser_jax.media.inputs import Source
 from laser_jax.media.outputs import Folder
@@ -24,6 +26,7 @@ from laser_jax.restore import check, filters, geometry, losses, nets, outputs, p
 from laser_jax.restore.chains import Images
 from laser_jax.restore.data import dataset, layouts, patches, splitting
 from laser_jax.restore.data.dataset import Dataset, Item
+from laser_jax.restore.data.own_batches import FirstBatch
 from laser_jax.restore.functions import PlainFunction
 from laser_jax.restore.predictor import Restorer
 from laser_jax.restore.preparation import Preparation
@@ -42,9 +45,9 @@ class RestorationTask(Task):
     file_readers: ClassVar = {".mat": filters.read, ".caffemodel": filters.read}
     file_writers: ClassVar = {".mat": filters.write_mat}
 
-    def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
+    def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None, own: FirstBatch | None = None) -> None:
         self._loss_terms = losses.build(config)
-        train, self._val = splitting.read(config, earlier)
+        train, self._val = splitting.read(config, earlier, own)
         training_set = dataset.of(train)
         self._preparation = preparation = training_set.prepare(config.data)
         training_set.check(preparation)
@@ -62,19 +65,22 @@ class RestorationTask(Task):
         model = config.model.to_dict()
         if not imports.is_import_path(model["name"]):
             model.setdefault("block", nets.default_block(preparation))
-        self.card = Card(config.task, model, config.data.encoding, {"preparation": preparation.as_json()})
+        # Scoring runs a user's degradation, so the card names it where loading looks for code.
+        own_code = {"degradation": preparation.degradation} if imports.is_import_path(preparation.degradation) else {}
+        self.card = Card(config.task, model, config.data.encoding, {"preparation": preparation.as_json(), **own_code})
         is_deep = preparation.dtype != "uint8" or preparation.input_dtype
-        self._net = nets.build(self.card, jnp.float32 if is_deep else devices.compute_dtype(config.dtype))
+        self.net = nets.build(self.card, jnp.float32 if is_deep else devices.compute_dtype(config.dtype))
 
         # A mapping that is given by examples may have a direction, and our degradations have none.
         flips = {"auto": training_set.makes_inputs, "all": True, "none": False}
         self._flips = choose(flips, config.augment.flips, "augment.flips")
         # Weights from `init` need not be symmetric, and then their gradients are not.
         may_tie = self._flips and config.augment.tie_weights and not config.init
-        self._tied_blocks = nets.blocks_to_tie(self._net) if may_tie else None
+        self._tied_blocks = nets.blocks_to_tie(self.net) if may_tie else None
 
         self._patches = training_set.patch_format(preparation, self._patch_side(config))
-        self.sampler = training_set.sampler(preparation, self._patches, nets.block_size(self._net), config)
+        sampler = training_set.sampler(preparation, self._patches, nets.block_size(self.net), config)
+        self.sampler = dataclasses.replace(sampler, arrays=self._patches.batch)
         self._check_patch_size(must_match=self._patches.is_stored and config.loss == "euclidean")
         if imports.is_import_path(model["name"]):
             self._try_prediction()
@@ -90,23 +96,38 @@ class RestorationTask(Task):
             f"{len(train)} to train on, {len(self._val)} to validate on."
         )
 
+    @classmethod
+    def for_own_batches(cls, config: ConfigDict, earlier: EarlierSplit | None, first: Batch) -> "RestorationTask":
+        """If the config names data too, that settles the model's shape, the flips and the validation set."""
+        own = FirstBatch.of(first)
+        if not defaults.training_sources(config):
+            return cls(config, earlier, own)
+        task = cls(config, earlier)
+        shown, needed = (own.inputs.shape[3], own.targets.shape[3], own.scale), task._preparation
+        if shown != (needed.inputs, needed.outputs, needed.net_scale):
+            raise UserError(
+                f"The config's data has {needed.inputs} channels in and {needed.outputs} out, at "
+                f"×{needed.net_scale}, and the dataset differs. Match them, or give only data.eval_path."
+            )
+        return task
+
     def init(self, key: jax.Array) -> Variables:
         # Without the barrier XLA would work on the sample as it compiles, a hundred times slower than running.
         inputs, _ = self._patches.unpack(jax.lax.optimization_barrier(self._sample()))
-        variables = dict(self._net.init(key, inputs, **modules.mode(self._net, False)))
+        variables = dict(self.net.init(key, inputs, **modules.mode(self.net, False)))
         if self._tied_blocks:
             variables["params"] = symmetry.first_weights(variables["params"], *self._tied_blocks)
         return variables
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         flip_key, dropout_key = jax.random.split(key)
-        inputs, targets = self._patches.unpack(batch["pixels"])
+        inputs, targets = batch["input"], batch["target"]
         if self._flips:  # One key turns both alike.
             inputs, targets = _randomly_flipped(inputs, flip_key), _randomly_flipped(targets, flip_key)
         if self._tied_blocks:
             params = symmetry.with_symmetric_gradient(variables["params"], *self._tied_blocks)
             variables = variables | {"params": params}
-        predictions, changed = modules.apply_in_training(self._net, variables, dropout_key, inputs)
+        predictions, changed = modules.apply_in_training(self.net, variables, dropout_key, inputs)
         return self._loss_terms(*patches.common_centre(predictions.astype(jnp.float32), targets)), changed
 
     def validate(self, variables: Variables) -> Scores:
@@ -168,8 +189,8 @@ class RestorationTask(Task):
         return Exportable(model.traceable, frame, {"image": model(frame)}, tolerances={"image": 1})
 
     def _patch_side(self, config: ConfigDict) -> int:
-        side = config.data.window * nets.block_size(self._net)
-        multiple = nets.geometry_of(self._net, self._preparation).multiple
+        side = config.data.window * nets.block_size(self.net)
+        multiple = nets.geometry_of(self.net, self._preparation).multiple
         if side % multiple:
             side = geometry.rounded_up(side, multiple)
             say(f"The model takes sides that are a multiple of {multiple}, so patches are {side} pixels across.")
@@ -178,14 +199,14 @@ class RestorationTask(Task):
     def _check_patch_size(self, must_match: bool) -> None:
         """Caffe's loss needs an output of just the labels' size. Others take the part that both share."""
         layout = self._patches
-        border = nets.geometry_of(self._net, self._preparation).border
+        border = nets.geometry_of(self.net, self._preparation).border
         size = tuple(side * layout.scale - 2 * border for side in layout.input_size)
         if min(size) < 1 or (must_match and size != layout.target_size):
             raise UserError(
                 f"The model turns a patch of {layout.input_size} into {size}, and the labels are "
                 f"{layout.target_size}. Change its kernels, or the size of the patches."
             )
-        geometry.check_size(self._net, self._preparation, layout.input_size)
+        geometry.check_size(self.net, self._preparation, layout.input_size)
 
     def _try_prediction(self) -> None:
         """Run a user's net as scoring will, so that it fails now if it is going to, and not after the last step."""
@@ -211,7 +232,8 @@ class RestorationTask(Task):
             record = records[number]
             top, left = rng.integers(record.shape[:2] // size) * size
             windows.append(record[top : top + size[0], left : left + size[1]])
-        return np.stack(windows)
+        degrade = self.sampler.degrade or (lambda window, *_: window)
+        return np.stack([degrade(window, 0, row) for row, window in enumerate(windows)])
 
 
 def _scoring(options: layouts.Options, evaluate: Callable[[list[Item]], Evaluation]) -> Scoring[Item]:

@@ -12,6 +12,7 @@ from laser_jax.training import metrics
 from laser_jax.training.runs import RunFolder, flatten
 from laser_jax.training.task import numbers
 
+STARTED_FROM = "started from"
 DIGEST_LENGTH = 8  # Enough characters to tell runs apart in a table.
 # Of what a config only names. A digest is shown where it alone tells two experiments apart.
 DIGESTS = ("digest of the data", "digest of init", "digest of the code")
@@ -25,16 +26,38 @@ class Run:
     validation_data: str  # A digest.
     scores: dict[str, float] | None  # None until the run has finished.
     metrics: list[dict[str, Any]]
+    parameters: int | None
+
+    @property
+    def training_s(self) -> float:
+        """By its log, which leaves out validation."""
+        timed = [row for row in self.metrics if row.get("steps_per_s")]
+        starts = [0, *(row["step"] for row in timed)]
+        return sum((row["step"] - start) / row["steps_per_s"] for row, start in zip(timed, starts, strict=False))
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":
         config, data, origin = flatten(folder.config().to_dict()), folder.description()["data"], folder.origin()
-        recipe = {key: value for key, value in config.items() if _decides_the_result(key)}
+        recipe = {
+            key: value for key, value in config.items() if _decides_the_result(key) and key not in origin.unread_keys
+        }
+        init = recipe.pop("init")
+        recipe[STARTED_FROM] = origin.started_from or {"": "random weights", "auto": "auto, not recorded"}.get(
+            init, init
+        )
         contents = data, origin.init, (origin.model_source, origin.recipe_source)
         recipe |= {name: _digest(content) for name, content in zip(DIGESTS, contents, strict=True)}
         validation_data = _digest({key: value for key, value in data.items() if key.startswith("validation")})
         scores = numbers(folder.read("scores.json")) if (folder.path / "scores.json").exists() else None
-        return cls(folder.name, config["seed"], recipe, validation_data, scores, metrics.read(folder))
+        return cls(
+            folder.name,
+            config["seed"],
+            recipe,
+            validation_data,
+            scores,
+            metrics.read(folder),
+            folder.description().get("parameters"),
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +106,12 @@ def caveats(experiments: Sequence[Experiment]) -> list[str]:
     found = [f"{run.name} is unfinished, so it has curves but no scores." for run in runs if run.scores is None]
     if len({run.validation_data for run in runs}) > 1:
         found.append("These runs were scored on different data. To rank them, eval each on one set.")
+    if len({run.recipe[STARTED_FROM] for run in runs}) > 1:
+        found.append("These runs started from different weights. To compare nets fairly, train each with init=''.")
     for experiment in experiments:
+        for score in score_names(experiment.runs):
+            if lacking := [run.name for run in experiment.finished if score not in (run.scores or {})]:
+                found.append(f"The mean of {score} leaves out {', '.join(lacking)}, which has none.")
         if len({run.seed for run in experiment.finished}) < len(experiment.finished):
             names = ", ".join(run.name for run in experiment.finished)
             found.append(f"Some of {names} share a seed, so their spread is too small.")

@@ -27,6 +27,10 @@ def join_hosts() -> None:
         jax.config.update("jax_enable_preemption_service", False)
     with stopping.sigterm_kills():  # Python can't run a handler while JAX waits, for minutes, for the other hosts.
         _initialize()
+    # Only the first host writes compiled programs. On its next start it would skip the autotuning that GPU hosts share,
+    # and the others would wait for it for ever.
+    if jax.default_backend() == "gpu" and jax.process_count() > 1:
+        jax.config.update("jax_enable_compilation_cache", False)
 
 
 def _initialize() -> None:

@@ -1,25 +1,25 @@
 """The one training loop."""
 
 import contextlib
-import functools
+import dataclasses
 import math
 import signal
 import time
 from collections.abc import Generator, Sequence
+from typing import Any
 
 import jax
-import optax
-from ml_collections import ConfigDict
 
 from laser_jax.messages import UserError, say
 from laser_jax.models import saved
 from laser_jax.models.modules import Variables
 from laser_jax.training import checkpoints, devices, feed, freezing, metrics, optimizers, stopping, transfer
 from laser_jax.training.checkpoints import Checkpoints
+from laser_jax.training.parts import Parts
 from laser_jax.training.progress import Progress, crossed
 from laser_jax.training.runs import BEST_MODEL, Origin, RunFolder
 from laser_jax.training.step import State, compile_steps, initial_state
-from laser_jax.training.task import Evaluation, Trainable
+from laser_jax.training.task import Evaluation
 from laser_jax.training.validation import Validation
 
 CALLS_BETWEEN_POLLS = 10  # How often several hosts ask each other whether one was told to stop.
@@ -27,19 +27,14 @@ PROFILED_CALLS = range(10, 20)
 
 
 def train(
-    task: Trainable,
-    config: ConfigDict,
-    run: RunFolder,
-    origin: Origin,
-    start: Variables | None = None,
-    early_signals: Sequence[int] = (),
+    parts: Parts, run: RunFolder, origin: Origin, own_dataset: Any = None, early_signals: Sequence[int] = ()
 ) -> Evaluation:
     """Train to `num_steps` from wherever the run stands, and evaluate its last step.
 
-    A new run takes what fits of `start`. `early_signals` holds those that were deferred before the loop began.
+    `early_signals` holds those that were deferred before the loop began.
     """
-    optimizer = optimizers.build(config.optimizer, config.num_steps)
-    step, state = _start(task, config, run, origin, optimizer, start)
+    task, config = parts.task, parts.config
+    step, state = _start(parts, run, origin)
     validation = Validation(task, config, run, devices.local_copy(state.variables))
     if step == config.num_steps:
         return validation.final(devices.local_copy(state.variables))
@@ -53,7 +48,7 @@ def train(
         progress = stack.enter_context(
             contextlib.closing(Progress(step, config.num_steps, config.log_every, rate, log))
         )
-        calls = stack.enter_context(contextlib.closing(_calls(task, config, run, optimizer, state, step, progress)))
+        calls = stack.enter_context(contextlib.closing(_calls(parts, own_dataset, run, state, step, progress)))
         saved_at = -math.inf
         try:
             for call, (state, count) in enumerate(calls, 1):
@@ -88,17 +83,13 @@ def train(
     return evaluation
 
 
-def _start(
-    task: Trainable,
-    config: ConfigDict,
-    run: RunFolder,
-    origin: Origin,
-    optimizer: optax.GradientTransformationExtraArgs,
-    start: Variables | None,
-) -> tuple[int, State]:
+def _start(parts: Parts, run: RunFolder, origin: Origin) -> tuple[int, State]:
     """The step and state to go on from. A folder with no checkpoint has nothing to lose, and starts afresh."""
-    step, state = 0, None
-    first_state = functools.partial(initial_state, task, optimizer, config.seed, config.ema)
+    task, config, step, state = parts.task, parts.config, 0, None
+
+    def first_state(start: Variables | None = None) -> State:
+        return initial_state(dataclasses.replace(parts, start=start))
+
     if checkpoints.steps(run.checkpoints):
         run.check_same_run(config.to_dict(), task.data_identity, origin)
         template = jax.eval_shape(first_state)
@@ -115,12 +106,14 @@ def _start(
         run.record(config.to_dict(), task.card, task.data_identity, origin, resumed=step > 0)
         task.membership.write(run)
     if state is None:
-        state = jax.jit(first_state, out_shardings=devices.replicated())(start)
+        state = jax.jit(first_state, out_shardings=devices.replicated())(parts.start)
         optimizers.refuse_idle_multipliers(config.optimizer, layers=state.variables["params"].keys())
-        _announce_weights(state.variables, start, config.optimizer.freeze)
-    if devices.is_lead() and step < config.num_steps:
+        _announce_weights(state.variables, parts.start, config.optimizer.freeze)
+    if devices.is_lead():
         size = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
-        say(f"Training {size:,} parameters on {devices.describe()}, in {run.name}")
+        run.write_json("run.json", run.description() | {"parameters": size})
+        if step < config.num_steps:
+            say(f"Training {size:,} parameters on {devices.describe()}, in {run.name}")
     return step, state
 
 
@@ -154,24 +147,20 @@ def _announce_resumption(run: RunFolder, step: int, num_steps: int) -> None:
 
 
 def _calls(
-    task: Trainable,
-    config: ConfigDict,
-    run: RunFolder,
-    optimizer: optax.GradientTransformationExtraArgs,
-    state: State,
-    step: int,
-    progress: Progress,
+    parts: Parts, own_dataset: Any, run: RunFolder, state: State, step: int, progress: Progress
 ) -> Generator[tuple[State, int]]:
     """Dispatch the remaining steps, yielding the state after each call and how many steps it took."""
+    config = parts.config
     wanted = config.steps_per_call or (1 if jax.default_backend() == "cpu" else 10)
     per_call = math.gcd(wanted, config.log_every, config.eval_every, config.checkpoint_every)
     starts = range(step, config.num_steps, per_call)
-    source = feed.on_device if config.data.on_device else feed.streamed
-    run_steps = compile_steps(task, optimizer, config.seed, config.ema)
-    with (
-        contextlib.closing(source(task.sampler, starts, devices.host_rows(config.batch_size))) as batches,
-        contextlib.ExitStack() as profiler,
-    ):
+    rows = devices.host_rows(config.batch_size)
+    if own_dataset is not None:
+        batches = feed.of_own_dataset(own_dataset, starts, rows, config.batch_size)
+    else:
+        batches = (feed.on_device if config.data.on_device else feed.streamed)(parts.task.sampler, starts, rows)
+    run_steps = compile_steps(parts)
+    with contextlib.closing(batches), contextlib.ExitStack() as profiler:
         for call, start in enumerate(starts):
             if config.profile and call == min(PROFILED_CALLS.start, len(starts) - 1):
                 profiler.enter_context(jax.profiler.trace(str(run.path / "tensorboard")))

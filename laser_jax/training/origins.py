@@ -28,7 +28,12 @@ def weights_digest(variables: Variables) -> str:
 
 def model_code(config: Mapping[str, Any]) -> list[str]:
     """The import paths in a config that its saved model needs too."""
-    return list(filter(imports.is_import_path, [config["task"], config.get("target"), config["model"]["name"]]))
+    return list(
+        filter(
+            imports.is_import_path,
+            [config["task"], config.get("target"), config["model"]["name"], config["data"].get("degradation")],
+        )
+    )
 
 
 def recipe_code(config: Mapping[str, Any]) -> list[str]:

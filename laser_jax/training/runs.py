@@ -30,11 +30,17 @@ WRITTEN_FILES = ("config.json", "metrics.jsonl", "scores.json", "report.html", "
 
 @dataclasses.dataclass(frozen=True)
 class Origin:
-    """Digests of what a config only names. None stands for one that does not apply or is not known."""
+    """What a config does not tell of its run. The first three are digests of what it only names.
+
+    None stands for one that does not apply or is not known.
+    """
 
     init: str | None = None
     model_source: str | None = None  # Of the user's own task, target and net.
     recipe_source: str | None = None  # Of the user's own loss and optimiser.
+    started_from: str | None = None  # In words. `init=auto` may mean a bundled model or none.
+    unread_keys: Sequence[str] = ()
+    own_dataset: bool = False
 
 
 class RunFolder:
@@ -76,8 +82,8 @@ class RunFolder:
         return Origin(**self.description().get("origin", {}))
 
     def config(self) -> ConfigDict:
-        """The run's config, with the keys that were added to laser_jax after the run began."""
-        stored = self.read("config.json")
+        """The run's config, as it would be written today."""
+        stored = _without_keys(self.read("config.json"), defaults.RETIRED)
         return ConfigDict(_with_values(stored, self._implied_values()))
 
     def continuing(self, config: ConfigDict) -> ConfigDict:
@@ -119,7 +125,9 @@ class RunFolder:
         """Write `config.json` and `run.json`. A resumed run goes on lacking the keys that it predates."""
         if resumed:
             config = _without_keys(config, self._implied_values().keys() - defaults.LOCATIONS - defaults.FREE_ON_RESUME)
-            origin = dataclasses.replace(origin, init=self.origin().init)  # It was read at step 0, and not since.
+            origin = dataclasses.replace(
+                self.origin(), model_source=origin.model_source, recipe_source=origin.recipe_source
+            )
         description = {"card": card.as_json(), "data": data, "origin": dataclasses.asdict(origin)}
         self.write_json("run.json", {"format_version": FORMAT_VERSION, **description})
         self.write_json("config.json", config)
@@ -149,6 +157,10 @@ class RunFolder:
             changes.append(f"the source of {' or '.join(origins.model_code(config))} has changed")
         if recorded.recipe_source and origin.recipe_source and recorded.recipe_source != origin.recipe_source:
             changes.append(f"the source of {' or '.join(origins.recipe_code(config))} has changed")
+        if recorded.own_dataset != origin.own_dataset:
+            changes.append(
+                f"it trained on {'a dataset of your own' if recorded.own_dataset else 'the data of its config'}"
+            )
         changed_data = [key for key in data if identity.get(key) != data[key]]
         if changed_data and not changes and not any(now.get(key) for key in defaults.LOCATIONS):
             say(f"The built-in set has changed since {self.name} began. The run carries on with today's.")
@@ -178,13 +190,27 @@ class RunFolder:
             path = Path(self.path, ".lock")
         lock = filelock.FileLock(path)
         try:
-            lock.acquire(blocking=False)
+            _acquire(lock, path)
         except filelock.Timeout:
-            raise UserError(f"Another run is training in {self.name}. Stop it, or choose another --workdir.") from None
+            stale = f" If none is, delete {path}." if isinstance(lock, filelock.SoftFileLock) else ""
+            raise UserError(
+                f"Another run is training in {self.name}. Stop it, or choose another --workdir.{stale}"
+            ) from None
         try:
             yield
         finally:
             lock.release()
+
+
+def _acquire(lock: filelock.BaseFileLock, path: Path) -> None:
+    """Without `flock`, the lock is a file that a killed run leaves. Slurm requeues only a dead job."""
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        if not (isinstance(lock, filelock.SoftFileLock) and os.environ.get("SLURM_RESTART_COUNT", "0") != "0"):
+            raise
+        path.unlink(missing_ok=True)
+        lock.acquire(blocking=False)
 
 
 def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:

@@ -62,6 +62,12 @@ def refuse_idle(config: ConfigDict, model_fields: Collection[str]) -> None:
             raise UserError(f"optimizer.{key} does nothing with {reader}. Leave it out.")
 
 
+def unread_keys(config: ConfigDict, model_fields: Collection[str]) -> list[str]:
+    """The keys that the chosen model and optimiser pass over."""
+    of_model = [f"model.{key}" for key in config.model if key not in ("name", *model_fields)]
+    return of_model + [f"optimizer.{key}" for key in optimizers.unread_settings(config.optimizer)]
+
+
 def _bundled_values(key: str) -> list[Any]:
     return [config[key] for config in _bundled_configs() if key in config]
 

@@ -9,8 +9,9 @@ import optax
 from jaxtyping import Array, Float
 
 from laser_jax.models.modules import Variables
-from laser_jax.training import devices, transfer
-from laser_jax.training.task import Batch, LossTerms, Trainable
+from laser_jax.training import devices
+from laser_jax.training.parts import Parts
+from laser_jax.training.task import Batch, LossTerms
 
 LossHistory = dict[str, Float[Array, " steps"]]  # Each term of the loss, at each step of one call.
 
@@ -25,49 +26,38 @@ class State(NamedTuple):
         return {name: tree for name, tree in self._asdict().items() if tree is not None}
 
 
-def initial_state(
-    task: Trainable,
-    optimizer: optax.GradientTransformation,
-    seed: int,
-    ema: float = 0.0,
-    start: Variables | None = None,
-) -> State:
-    variables = task.init(jax.random.key(seed))
-    if start is not None:
-        variables = transfer.taken(start, variables)
+def initial_state(parts: Parts) -> State:
+    variables = parts.init(jax.random.key(parts.config.seed))
     params = variables["params"]
-    return State(variables, optimizer.init(params), jax.tree.map(jnp.copy, params) if ema else None)
+    return State(variables, parts.optimizer.init(params), jax.tree.map(jnp.copy, params) if parts.config.ema else None)
 
 
 def averaged(average: Any, params: Any, decay: float, step: jax.Array) -> Any:
     """Polyak's moving average. As in TensorFlow, its decay starts low, so that the first weights are soon forgotten."""
     share = 1 - jnp.minimum(decay, (1 + step) / (10 + step))
-    return jax.tree.map(lambda old, new: old + share.astype(old.dtype) * (new - old), average, params)
+    return optax.incremental_update(params, average, share)
 
 
-def compile_steps(
-    task: Trainable, optimizer: optax.GradientTransformationExtraArgs, seed: int, ema: float = 0.0
-) -> Callable[[State, Batch, int, int], tuple[State, LossHistory]]:
+def compile_steps(parts: Parts) -> Callable[[State, Batch, int, int], tuple[State, LossHistory]]:
     """Give `run(state, batches, first, count)`, which takes `count` steps in one dispatch and returns their losses."""
+    optimizer, seed, ema = parts.optimizer, parts.config.seed, parts.config.ema
 
     def total_loss(params: Any, variables: Variables, batch: Batch, key: jax.Array) -> tuple[Any, Any]:
-        terms, changed = task.loss(variables | {"params": params}, batch, key)
+        terms, changed = parts.loss(variables | {"params": params}, batch, key)
         return sum(terms.values()), (terms, changed)
 
     def one_step(state: State, batches: Batch, index: Any, step: jax.Array) -> tuple[State, LossTerms]:
         batch = jax.tree.map(lambda array: array[index], batches)
         key = jax.random.fold_in(jax.random.key(seed + 1), step)
         params = state.unaveraged if ema else state.variables["params"]
-        # Left alone, a TPU rounds float32 to bfloat16, which can't tell 256 levels apart. Layers opt in by their dtype.
-        with jax.default_matmul_precision("highest"):
-            gradients, (terms, changed) = jax.grad(total_loss, has_aux=True)(params, state.variables, batch, key)
+        gradients, (terms, changed) = jax.grad(total_loss, has_aux=True)(params, state.variables, batch, key)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params, value=sum(terms.values()))
         params = optax.apply_updates(params, updates)
         model = averaged(state.variables["params"], params, ema, step) if ema else params
         return State(state.variables | changed | {"params": model}, optimizer_state, params if ema else None), terms
 
     def run(state: State, batches: Batch, first: jax.Array, count: jax.Array) -> tuple[State, LossHistory]:
-        capacity = len(batches["pixels"])
+        capacity = len(jax.tree.leaves(batches)[0])
         if capacity == 1:  # On a CPU a convolution is several times slower inside a loop.
             state, terms = one_step(state, batches, 0, first)
             return state, {name: jnp.asarray(term, jnp.float32)[None] for name, term in terms.items()}

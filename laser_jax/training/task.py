@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
@@ -14,7 +15,7 @@ from laser_jax.models.card import Card
 from laser_jax.models.modules import Variables
 from laser_jax.training.membership import Membership
 
-Batch = dict[str, Any]  # "pixels", the windows, beside the labels of their Plan.
+Batch = dict[str, Any]  # Arrays by name, each with a row for each example.
 Scores = dict[str, Any]
 LossTerms = dict[str, Float[Array, ""]]  # Each already weighted: the trainer minimises their sum.
 WORDS_FOR_FAULTS = ("error", "loss", "miss", "false", "brier")
@@ -38,6 +39,10 @@ class Sampler:
     window: tuple[int, int]
     record_bytes: Sequence[int]
     cached_records: int  # How many decoded records `plan` expects to find at hand.
+    # From windows, in numpy or JAX, to the arrays that join the plan's labels in a batch.
+    arrays: Callable[[Any], Batch] = lambda windows: {"pixels": windows}
+    # A random change to one window, on the host, as a pure function of the step and its row in the batch.
+    degrade: Callable[[np.ndarray, int, int], np.ndarray] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +61,7 @@ class Trainable(abc.ABC):
     """A model, its loss, its data and its scores. `laser_jax.tasks.Task` adds what the other verbs need."""
 
     card: Card
+    net: nn.Module
     data_identity: dict[str, Any]  # Changes with the data's content, and not with its location.
     membership: Membership  # The names of the training and validation items.
     sampler: Sampler

@@ -9,8 +9,8 @@ from laser_jax import UserError
 from laser_jax.detect.data import frames
 from laser_jax.detect.data.formats import labelme
 from laser_jax.detect.data.formats.label import LabelOptions
+from laser_jax.detect.data.formats.numbers import number
 from laser_jax.detect.truth import Truth
-from laser_jax.media.numbers import number
 from tests import made
 
 BEAM, SPOT = [[20.5, 10], [30, 70.25]], [[20.5, 10]]

@@ -53,13 +53,15 @@ def test_the_install_cell_keeps_jax_tensorflow_and_what_is_loaded(monkeypatch):
         colab.setattr(importlib.metadata, "version", installed.get)
         colab.setattr(importlib.util, "find_spec", lambda name: None)
         colab.setattr(subprocess, "run", pip)
-        exec(install_cell("detect"), {})
+        with pytest.raises(FileNotFoundError, match="It needs a git address"):
+            exec(install_cell("detect").replace("/content/laser_jax", "nowhere"), {})
+        exec(install_cell("detect").replace("/content/laser_jax", "."), {})
 
     assert sorted(constraints) == ["jax==0.7.2", "jaxlib==0.7.2", "loaded==1.0", "tensorflow==2.20.0"]
     _, dependencies, package = commands
     names = {Requirement(line).name for line in dependencies[5:]}
     assert {"flax", "tensorflow"} <= names and not {"tensorflow-cpu", "torch"} & names
-    assert package[-2:] == ["--no-deps", "/content/laser_jax"]
+    assert package[-2:] == ["--no-deps", "."]
     assert install_cell("restore") == install_cell("detect")
 
 

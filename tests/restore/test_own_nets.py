@@ -41,7 +41,7 @@ def test_a_pixel_shuffle_net_gives_its_own_pixels_with_bicubic_chroma_and_alpha(
     restored, bicubic = restorer(image), resizing.resize(image, 3)
 
     mirrored = np.pad(colour.luma(image[..., :3]), ((1, 1), (1, 1), (0, 0)), mode="symmetric")
-    expected = restorer.net.clone(padding="VALID").apply(restorer.saved.variables, mirrored[None])[0]
+    expected = restorer.model.clone(padding="VALID").apply(restorer.saved.variables, mirrored[None])[0]
     np.testing.assert_allclose(colour.luma(restored[..., :3]), expected, atol=1e-5)
     np.testing.assert_allclose(np.diff(restored[..., :3]), np.diff(bicubic[..., :3]), atol=1e-5)
     np.testing.assert_allclose(restored[..., 3], bicubic[..., 3], atol=1e-5)
@@ -61,7 +61,7 @@ def test_window_attention_gets_whole_windows_in_training_and_in_every_tile(pairs
     restorer = random_restorer({"name": f"{FIELD}:Windowed"}, side=7)
     image = np.random.default_rng(0).random((61, 45, 1), np.float32)
     whole = np.pad(image, ((7, 9), (7, 11), (0, 0)), mode="symmetric")
-    expected = restorer.net.apply(restorer.saved.variables, whole[None])[0, 7:-9, 7:-11]
+    expected = restorer.model.apply(restorer.saved.variables, whole[None])[0, 7:-9, 7:-11]
     np.testing.assert_allclose(restorer.restore(image, 1, tile=20), expected, atol=1e-5)
 
 

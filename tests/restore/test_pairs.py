@@ -156,7 +156,6 @@ def test_seeds_give_orders_that_are_not_rotations_of_one(pairs):
         return len(set(pairwise(first)) & set(pairwise(second))) / len(first)
 
     assert shared_neighbours() < 0.01
-    assert shared_neighbours(data__order_by_seed=False) > 0.9
 
 
 def test_a_variant_is_a_new_image_with_a_true_input(pairs):

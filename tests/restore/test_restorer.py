@@ -41,7 +41,7 @@ def test_tiled_equals_untiled(model):
 def test_winograds_convolution_in_training_equals_the_plain_one():
     restorer = random_restorer(MODELS[1] | {"depth": 1})
     patches = np.random.default_rng(0).random((3, 24, 36, 1), np.float32)
-    apply = jax.jit(restorer.net.apply, static_argnames="train")
+    apply = jax.jit(restorer.model.apply, static_argnames="train")
     plain, in_tiles = (apply(restorer.saved.variables, patches, train=train) for train in (False, True))
     assert not np.array_equal(plain, in_tiles)
     np.testing.assert_allclose(in_tiles, plain, atol=1e-5)

@@ -13,7 +13,6 @@ from laser_jax.detect.targets.base import Target
 from laser_jax.messages import UserError, say
 from laser_jax.training.membership import EarlierSplit
 
-WITH_HIDDEN_ENDS = {"laser_beams_visible": "laser_beams"}  # The built-in set that `data.hidden_ends` puts in its place.
 MAX_RENDERED = 20_000  # Each is placed before the first step, so this bounds the wait.
 BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`, at least.
 
@@ -22,8 +21,6 @@ def read_data(config: ConfigDict, earlier: EarlierSplit | None = None) -> FrameS
     """With backgrounds and no labels, there is nothing to validate on unless `data.eval_path` gives it."""
     data, options = config.data, LabelOptions(config.target, config.data.encoding, repeats=config.second_stage)
     built_in = options.target.built_in_data
-    if data.hidden_ends:
-        built_in = WITH_HIDDEN_ENDS.get(built_in, built_in)
     if not (data.path or data.backgrounds or built_in):
         raise UserError(f"The target {config.target} has no built-in frames. Give labelled ones in data.path.")
     if data.path or not data.backgrounds:

@@ -49,7 +49,7 @@ class HeatMapNet(nn.Module):
             self.reader = self.target.reader(dtype=self.dtype)
 
     def __call__(
-        self, images: Float[Array, "batch height width 3"], train: bool
+        self, images: Float[Array, "batch height width 3"], train: bool = False
     ) -> Float[Array, "batch rows columns maps"]:
         return self.search(nets.mean_pooled(images, self.reduction), train)
 

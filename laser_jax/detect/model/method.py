@@ -27,11 +27,12 @@ from laser_jax.training.task import Batch, LossTerms, Sampler
 class HeatMaps(Method):
     detector = HeatMapDetector
     models = nets.MODELS
+    net: HeatMapNet
 
     def __init__(self, config: ConfigDict, card: DetectorCard) -> None:
         self._config, self._card = config, card
-        self._net = HeatMapNet.from_card(card, devices.compute_dtype(config.dtype))
-        self._target, self._flips = self._net.target, config.augment.flips
+        self.net = HeatMapNet.from_card(card, devices.compute_dtype(config.dtype))
+        self._target, self._flips = self.net.target, config.augment.flips
         choose(dict.fromkeys(augment.FLIPS), self._flips, "augment.flips")
         if config.data.window % scanning.BLOCK:
             raise UserError(f"data.window is {config.data.window}. Make it a multiple of {scanning.BLOCK}.")
@@ -48,19 +49,19 @@ class HeatMaps(Method):
 
     def init(self, key: jax.Array) -> Variables:
         """A reader suits any backbone. So unless `init` is empty, it starts as the bundled one, if `init` has none."""
-        variables = self._net.initial_variables(key)
-        if self._config.init and self._net.has_reader:
+        variables = self.net.initial_variables(key)
+        if self._config.init and self.net.has_reader:
             variables["params"] = variables["params"] | bundled_reader(self._target)
         return variables
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         augment_key, dropout_key, loss_key, reader_key = jax.random.split(key, 4)
         settings = self._config.augment
-        run: Any = functools.partial(self._net.apply, variables)
+        run: Any = functools.partial(self.net.apply, variables)
         batch = augment.augment(batch, augment_key, self._flips, settings.light, settings.zoom)
-        maps, changed = modules.apply_in_training(self._net, variables, dropout_key, batch["pixels"])
+        maps, changed = modules.apply_in_training(self.net, variables, dropout_key, batch["pixels"])
         terms = self._target.loss(maps, batch, loss_key, functools.partial(run, method=HeatMapNet.close_up))
-        if self._net.has_reader:
+        if self.net.has_reader:
             terms |= self._target.reader_loss(maps, batch, reader_key, functools.partial(run, method=HeatMapNet.read))
         return terms, changed
 

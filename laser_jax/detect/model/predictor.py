@@ -29,11 +29,11 @@ class HeatMapDetector(Detector):
         self, saved: saved.Saved, crop: Sequence[int | str] | None = None, threshold: float | None = None
     ) -> None:
         super().__init__(saved, crop, threshold)
-        self.net = HeatMapNet.from_card(self.card)
+        self.model = HeatMapNet.from_card(self.card)
         self._laser_off_scan: Scan | None = None
-        if self.target.measures_with_reader and not self.net.has_reader:
-            params = self._variables["params"] | jax.device_put(bundled_reader(self.target))
-            self._variables = self._variables | {"params": params}
+        if self.target.measures_with_reader and not self.model.has_reader:
+            params = self.variables["params"] | jax.device_put(bundled_reader(self.target))
+            self.variables = self.variables | {"params": params}
 
     def against(self, laser_off: Picture) -> "HeatMapDetector":
         unlit = images.to_rgb(laser_off if isinstance(laser_off, np.ndarray) else images.read(Path(laser_off)))
@@ -43,7 +43,7 @@ class HeatMapDetector(Detector):
         return told
 
     def initial_variables(self) -> Variables:
-        return self.net.initial_variables(jax.random.key(0))
+        return self.model.initial_variables(jax.random.key(0))
 
     def scan(self, frame: Rgb) -> Scan:
         """The nets' view of the frame's crop."""
@@ -58,12 +58,12 @@ class HeatMapDetector(Detector):
     def _scan(self, pixels: AnyArray, apply: Apply) -> Scan:
         calibration = self.saved.variables.get("calibration")
         nets = Nets(
-            maps=functools.partial(apply, self.net, _maps, self._variables),
-            close_up=functools.partial(apply, self.net, _close_up, self._variables),
-            read=functools.partial(apply, self.net, _read, self._variables),
+            maps=functools.partial(apply, self.model, _maps, self.variables),
+            close_up=functools.partial(apply, self.model, _close_up, self.variables),
+            read=functools.partial(apply, self.model, _read, self.variables),
             calibration=None if calibration is None else np.asarray(calibration["weights"]),
-            reduction=self.net.reduction,
-            has_reader=self.net.has_reader,
+            reduction=self.model.reduction,
+            has_reader=self.model.has_reader,
         )
         return Scan(pixels, nets, self.card, self.target.tiling, self._laser_off_scan)
 

@@ -9,7 +9,7 @@ from laser_jax.detect.data import windows
 from laser_jax.detect.data.configured import target_of
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.method import Method
-from laser_jax.detect.original import net
+from laser_jax.detect.original.net import MODELS, RegressionDetector
 from laser_jax.detect.original.predictor import OriginalDetector
 from laser_jax.messages import UserError
 from laser_jax.models import modules
@@ -22,12 +22,13 @@ IDLE_KEYS = ("augment.flips", "augment.light", "augment.zoom", "calibration_fram
 
 class Regression(Method):
     detector = OriginalDetector
-    models = net.MODELS
+    models = MODELS
+    net: RegressionDetector
     extra_model_keys = frozenset({"size"})
 
     def __init__(self, config: ConfigDict, card: DetectorCard) -> None:
         self._config = config
-        self._net = net.RegressionDetector.from_card(card, devices.compute_dtype(config.dtype))
+        self.net = RegressionDetector.from_card(card, devices.compute_dtype(config.dtype))
         for key in IDLE_KEYS:
             if config[key] != defaults.detection()[key]:
                 raise UserError(f"{key} does nothing for the original detector, which reads whole frames. Unset it.")
@@ -35,15 +36,15 @@ class Regression(Method):
     def prepare(self, train: list[Frame], val: list[Frame]) -> Sampler:
         for frame in train + val:
             try:
-                self._net.check_size(frame.width, frame.height)
+                self.net.check_size(frame.width, frame.height)
             except UserError as error:
                 raise UserError(f"{frame.name}: {error}") from None
         config = self._config
         return windows.whole_frames(train, target_of(config), config.batch_size, config.seed, config.data.pool_mb)
 
     def init(self, key: jax.Array) -> Variables:
-        return self._net.initial_variables(key)
+        return self.net.initial_variables(key)
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
-        loss, changed = modules.apply_in_training(self._net, variables, key, batch)
+        loss, changed = modules.apply_in_training(self.net, variables, key, batch)
         return {"squared_error": loss}, changed

@@ -18,18 +18,18 @@ from laser_jax.models.saved import Saved
 class OriginalDetector(Detector):
     def __init__(self, saved: Saved, crop: Sequence[int | str] | None = None, threshold: float | None = None) -> None:
         super().__init__(saved, crop, threshold)
-        self.net = RegressionDetector.from_card(self.card)
+        self.model = RegressionDetector.from_card(self.card)
 
     def against(self, laser_off: Picture) -> Detector:
         raise UserError("The original detector has no maps, so it can't use a frame without the laser.")
 
     def initial_variables(self) -> Variables:
-        return self.net.initial_variables(jax.random.key(0))
+        return self.model.initial_variables(jax.random.key(0))
 
     def _detect(self, pixels: np.ndarray) -> Detection:
         return self.target.detection(self._decode(pixels, compiled), pixels, self.threshold)
 
     def _decode(self, pixels: AnyArray, apply: Apply) -> Outputs:
-        self.net.check_size(pixels.shape[1], pixels.shape[0])
-        outputs = apply(self.net, RegressionDetector.locate, self._variables, pixels)
+        self.model.check_size(pixels.shape[1], pixels.shape[0])
+        outputs = apply(self.model, RegressionDetector.locate, self.variables, pixels)
         return jax.device_get(outputs) if isinstance(pixels, np.ndarray) else outputs

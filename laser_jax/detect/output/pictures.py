@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 from laser_jax.detect import scores
 from laser_jax.detect.data.frames import Frame
@@ -79,7 +79,7 @@ def heat_maps(frame: Rgb, detector: HeatMapDetector, peak_px: float = 0) -> list
 
 
 def with_close_ups(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
-    """The frame made small, beside close-ups of the first shape's ends."""
+    """The frame made small, beside close-ups of the first shape's ends, or of where label and prediction differ."""
     whole = Image.fromarray(frame)
     shrink = THUMBNAIL_SIDE / max(whole.size)
     small = whole.resize((max(1, round(whole.width * shrink)), max(1, round(whole.height * shrink))))
@@ -91,7 +91,10 @@ def with_close_ups(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
     sheet = Image.new("RGB", (THUMBNAIL_SIDE + side, THUMBNAIL_SIDE), (40, 40, 40))
     sheet.paste(small)
     shown = [shape.points for shapes, _, _ in layers for shape in shapes.shapes]
-    for row, centre in enumerate(_ends(shown[0]) if shown else []):
+    places = _ends(shown[0]) if shown else np.empty((0, 2))
+    if found and truth.present and found.present and (len(shown) > 2 or max(map(len, shown)) > 2):
+        places = np.array([_furthest(truth, found), _furthest(found, truth)])
+    for row, centre in enumerate(places):
         left, top = centre.round().astype(int) - CLOSE_UP_PIXELS // 2
         close = whole.crop((left, top, left + CLOSE_UP_PIXELS, top + CLOSE_UP_PIXELS))
         close = close.resize((side, side), Image.Resampling.NEAREST)
@@ -182,6 +185,14 @@ def _draw_shapes(draw: ImageDraw.ImageDraw, truth: Truth, colour: tuple[int, ...
         line, dash = polylines.resampled(shape.points).round(), DASH_PX * width // 2
         for start in range(0, len(line) - 1, 2 * dash):
             draw.line(line[start : start + dash + 1].ravel().tolist(), colour, width)
+
+
+def _furthest(these: Truth, others: Truth) -> np.ndarray:
+    """The point of these shapes that lies furthest from the others."""
+    ours, theirs = (
+        np.concatenate([polylines.resampled(shape.points) for shape in each.shapes]) for each in (these, others)
+    )
+    return ours[spatial.KDTree(theirs).query(ours)[0].argmax()]
 
 
 def _ends(points: np.ndarray) -> np.ndarray:

@@ -7,7 +7,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from laser_jax import defaults
-from laser_jax.messages import UserError
+from laser_jax.media import files
+from laser_jax.messages import UserError, say
 from laser_jax.restore.caffe import nets, schema
 from laser_jax.restore.chains import Filler
 from laser_jax.restore.data import hdf5
@@ -15,6 +16,7 @@ from laser_jax.restore.data import hdf5
 POLICIES = ("fixed", "step", "multistep", "exp", "inv", "poly", "sigmoid")
 TRAIN, TEST = range(2)  # Caffe's phases.
 STEPS_PER_CALL = 100  # Caffe's nets are so small that dispatching a step costs as much as taking it.
+LABEL_SIDE, TEST_STRIDE = 3, 30  # As the MATLAB scripts cut patches. Nothing in a net says.
 SHORT_RUN = 1000  # Without a `display`, a run of no more steps than this logs every one.
 
 
@@ -44,16 +46,35 @@ def to_config(solver_path: str) -> ConfigDict:
     layers = _in_phase(net_path, TRAIN)
     data = _data_layer(layers, net_path)
     config.batch_size = data.batch_size * solver.iter_size  # Caffe averages the gradients of that many batches.
-    config.data.order = "shuffled" if data.shuffle else "file"
-    config.data.path = str(hdf5.resolve(data.source, net_path))
-    tested = _in_phase(test_path, TEST)
-    if solver.test_iter and any(layer.type == "HDF5Data" for layer in tested):
-        config.data.eval_path = str(hdf5.resolve(_data_layer(tested, test_path).source, test_path))
-    inputs = hdf5.blocks(hdf5.listed(Path(config.data.path), "utf-8")[:1], "matlab")[0]
-    _set_model(config, layers, inputs, net_path)
+    try:
+        config.data.path = str(hdf5.resolve(data.source, net_path))
+        stored = hdf5.listed(Path(config.data.path), "utf-8")
+    except UserError:
+        _use_images(config, layers, data.source, net_path)
+    else:
+        config.data.order = "shuffled" if data.shuffle else "file"
+        tested = _in_phase(test_path, TEST)
+        if solver.test_iter and any(layer.type == "HDF5Data" for layer in tested):
+            config.data.eval_path = str(hdf5.resolve(_data_layer(tested, test_path).source, test_path))
+        first = hdf5.blocks(stored[:1], "matlab")[0]
+        _set_model(config, layers, (first.input_shape[2], first.target_shape[2]), net_path)
     if solver.weights:
         config.init = str(_first_weights(solver, layers, path))
     return config
+
+
+def _use_images(config: ConfigDict, layers: list[Any], source: str, path: Path) -> None:
+    """With no `.h5` files, patches are cut from the images that they would have been made of."""
+    chain = nets.convolutions(layers, path)
+    channels = chain[-1].source.convolution_param.num_output
+    _set_model(config, layers, (channels, channels), path)
+    config.data.channels = "rgb" if channels == 3 else "luma"
+    config.data.window = LABEL_SIDE + sum(convolution.size - 1 for convolution in chain if not convolution.padded)
+    config.data.eval_stride, config.augment.flips, config.augment.zooms = TEST_STRIDE, "none", (1.0,)
+    folders = (*path.resolve().parents[:3], Path.cwd())
+    config.data.path = next((str(folder) for folder in folders if files.child(folder, "TrainPhotos")), None) or source
+    where = "data.path, which must hold TrainPhotos and TrainLabels" if config.data.path == source else config.data.path
+    say(f"{source} or a file that it lists is missing, so patches are cut from {where}.")
 
 
 def _first_weights(solver: Any, layers: list[Any], path: Path) -> Path:
@@ -88,7 +109,7 @@ def _set_optimizer(settings: ConfigDict, solver: Any, path: Path) -> None:
     settings.clip_norm = max(0.0, _as_decimal(solver.clip_gradients)) / solver.iter_size  # Caffe clips the sum.
 
 
-def _set_model(config: ConfigDict, layers: list[Any], data: hdf5.Block, path: Path) -> None:
+def _set_model(config: ConfigDict, layers: list[Any], channels: tuple[int, int], path: Path) -> None:
     chain = nets.convolutions(layers, path)
     tops = next(list(layer.top) for layer in layers if layer.type == "HDF5Data")
     losses = [layer for layer in layers if layer.type == "EuclideanLoss"]
@@ -103,11 +124,9 @@ def _set_model(config: ConfigDict, layers: list[Any], data: hdf5.Block, path: Pa
     shared = [spec.name for layer in layers for spec in layer.param if spec.name]
     if len(set(shared)) < len(shared):
         raise UserError(f"{path}: weights shared through a param's `name` are not supported.")
-    widths = [data.input_shape[2], *(c.source.convolution_param.num_output for c in chain)]
-    if widths[-1] != data.target_shape[2]:
-        raise UserError(
-            f"{path}: the last num_output is {widths[-1]}, and labels have {data.target_shape[2]} channels."
-        )
+    widths = [channels[0], *(c.source.convolution_param.num_output for c in chain)]
+    if widths[-1] != channels[1]:
+        raise UserError(f"{path}: the last num_output is {widths[-1]}, and labels have {channels[1]} channels.")
 
     fillers = []
     for i, convolution in enumerate(chain):

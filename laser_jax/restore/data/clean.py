@@ -1,24 +1,31 @@
-"""Clean images, whose inputs are made by shrinking, noise or JPEG."""
+"""Clean images, whose inputs are made by shrinking, blur, noise, JPEG or a function."""
 
 import dataclasses
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from laser_jax.media.images import Pixels
 from laser_jax.messages import UserError, say
-from laser_jax.restore import resizing
-from laser_jax.restore.data import image_sets, pages, variants
+from laser_jax.restore import colour, degradations, resizing
+from laser_jax.restore.data import image_sets, pages, patches, variants
 from laser_jax.restore.data.dataset import Dataset
 from laser_jax.restore.data.image_sets import ImageSet
 from laser_jax.restore.data.pages import Page
 from laser_jax.restore.data.patches import PatchFormat
+from laser_jax.restore.geometry import rounded_up
 from laser_jax.restore.preparation import Pair, Preparation
 from laser_jax.training.task import Sampler
 
 DEFAULT_SCALE = 3
-SMALL_SET_PIXELS = 20_000_000  # Below this, clean images are used at several sizes and with fresh noise.
-MAX_NOISY_COPIES = 20
-VARIANT_STREAM = 3  # Of random numbers under one seed. `training.sampling` and `patches` use the lower ones.
+SMALL_SET_PIXELS = 20_000_000  # Below this, clean images are used at several sizes.
+BLUR_SIGMAS, BICUBIC_TAPS = 3, 4  # How far each reaches. Shrinking and enlarging take two small pixels each.
+VARIANT_STREAM, DEGRADATION_STREAM = (
+    3,
+    4,
+)  # Of random numbers under one seed. `training.sampling` and `patches` use the lower ones.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,8 +50,14 @@ class CleanImage:
 
     def pair(self, preparation: Preparation) -> Pair:
         """By the papers' protocol each image has noise of its own. Stored scores for clipped noise share one seed."""
-        seed = 0 if preparation.clip_noise else int(self.target.info.digest, 16) + self.target.number
-        return preparation.degraded(self.target.read(), seed=seed)
+        own_seed = int(self.target.info.digest, 16) + self.target.number
+        seed = 0 if preparation.clip_noise else own_seed
+        image = self.target.read()
+        if preparation.degradation or any(isinstance(getattr(preparation, key), tuple) for key in degradations.KEYS):
+            seed = own_seed  # Or else all would be scored at one level.
+        return preparation.degraded(
+            preparation.clean(image), preparation.peak_of(image.dtype), np.random.default_rng(seed)
+        )
 
 
 class CleanImages(ImageSet[CleanImage]):
@@ -52,7 +65,8 @@ class CleanImages(ImageSet[CleanImage]):
     makes_inputs = True
 
     def prepare(self, data: ConfigDict) -> Preparation:
-        only_enlarges = not (data.noise or data.jpeg)
+        asked = {key: data[key] for key in degradations.KEYS}
+        only_enlarges = not Preparation(**asked).spoils
         scale = 1 if data.scale is None else data.scale
         if only_enlarges and data.scale is None:
             scale = DEFAULT_SCALE
@@ -64,7 +78,7 @@ class CleanImages(ImageSet[CleanImage]):
             raise UserError(
                 "Clean images need data.scale above 1, data.noise or data.jpeg, or there is nothing to learn."
             )
-        if not data.clip_noise and (data.jpeg or not data.noise):
+        if not data.clip_noise and (data.jpeg or not (data.noise or data.poisson)):
             raise UserError("data.clip_noise=False needs data.noise, and no data.jpeg, as JPEG clips and rounds.")
         targets = [item.target for item in self.items]
         channels = 3 if image_sets.in_colour(data, by_default=not only_enlarges) and pages.any_colour(targets) else 1
@@ -75,9 +89,8 @@ class CleanImages(ImageSet[CleanImage]):
             peak=pages.peak(targets, data.peak),
             scale=scale,
             upsample=data.upsample,
-            noise=data.noise,
             clip_noise=data.clip_noise,
-            jpeg=data.jpeg,
+            **asked,
         )
 
     def check(self, preparation: Preparation) -> None:
@@ -86,7 +99,7 @@ class CleanImages(ImageSet[CleanImage]):
         super().check(preparation)
 
     def sampler(self, preparation: Preparation, layout: PatchFormat, stride: int, config: ConfigDict) -> Sampler:
-        """A record is one variant of one image at one zoom, with noise of its own. The first variant is the image."""
+        """A record is one variant of one image at one zoom. The first variant is the image."""
 
         def target_size(item: CleanImage, zoom: float) -> tuple[int, ...]:
             sides = (resizing.resized_side(side, zoom) for side in (item.target.info.height, item.target.info.width))
@@ -96,27 +109,65 @@ class CleanImages(ImageSet[CleanImage]):
         is_small = pixels < SMALL_SET_PIXELS
         zooms = list(config.augment.zooms) if is_small else [1.0]
         variant_count = config.augment.variants if is_small else 1
-        copies = int(np.clip(SMALL_SET_PIXELS // (2 * pixels + 1), 1, MAX_NOISY_COPIES)) if preparation.noise else 1
         records = [
-            (item, copy % variant_count, zoom)
+            (item, variant, zoom)
             for item in self.items
-            for copy in range(max(copies, variant_count))
+            for variant in range(variant_count)
             for zoom in zooms
             if zoom == 1 or min(target_size(item, zoom)) >= layout.target_size[0]
         ]
         if not records:
             raise UserError("At the sizes in augment.zooms, every image is smaller than a patch. Add 1.0 to them.")
 
-        def read(record: int) -> Pair:
+        def clean(record: int) -> Pixels:
             item, variant, zoom = records[record]
             image = item.target.read()
             if variant:
                 rng = np.random.default_rng([config.seed, VARIANT_STREAM, record])
                 image = variants.varied(image, preparation.peak, preparation.inputs == 1, rng)
-            return preparation.degraded(image, zoom, seed=record + 1)  # Scoring has other seeds.
+            return preparation.clean(image, zoom)
+
+        def shrunk(record: int) -> Pair:
+            return preparation.degraded(clean(record), preparation.peak, np.random.default_rng(0))
 
         sizes = [target_size(item, zoom) for item, _, zoom in records]
-        return image_sets.sampler(read, sizes, np.dtype(np.float32), preparation, layout, stride, config)
+        if not preparation.spoils:  # Shrinking gives the same every time, so it is done once.
+            return image_sets.sampler(shrunk, sizes, np.dtype(np.float32), preparation, layout, stride, config)
+        in_colour = preparation.inputs == 3 or (
+            preparation.jpeg and pages.any_colour([item.target for item in self.items])
+        )
+        return _degrading(clean, sizes, 3 if in_colour else 1, preparation, layout, stride, config)
 
     def _pages_in_target_range(self, preparation: Preparation) -> list[Page]:
         return [item.target for item in self.items]
+
+
+def _degrading(
+    clean: Callable[[int], Pixels],
+    sizes: Sequence[Sequence[int]],
+    channels: int,
+    preparation: Preparation,
+    layout: PatchFormat,
+    stride: int,
+    config: ConfigDict,
+) -> Sampler:
+    """Clean patches, each degraded afresh. They are cut with a margin for what blur and resizing draw on."""
+    scale, peak = preparation.scale, preparation.peak
+    margin = rounded_up(math.ceil(BLUR_SIGMAS * np.max(preparation.blur)), scale) + (scale > 1) * BICUBIC_TAPS * scale
+    side = rounded_up(layout.target_size[0], scale) + 2 * margin
+    start = margin // layout.scale
+    inner = slice(start, start + layout.input_size[0])
+
+    def load(record: int) -> Pixels:
+        image = colour.with_channels(clean(record), channels, peak).astype(np.float32)
+        return np.pad(
+            image, [*((margin, max(margin, side - margin - length)) for length in image.shape[:2]), (0, 0)], "symmetric"
+        )
+
+    def degrade(window: Pixels, step: int, row: int) -> Pixels:
+        pair = preparation.degraded(window, peak, np.random.default_rng([config.seed, DEGRADATION_STREAM, step, row]))
+        return image_sets.stacked(pair, preparation, np.dtype(np.float32))[inner, inner]
+
+    padded = np.maximum(np.array(sizes) + 2 * margin, side)
+    sampler = patches.sampler(load, padded, (side, side), stride * layout.scale, 4 * channels, config)
+    return dataclasses.replace(sampler, degrade=degrade)

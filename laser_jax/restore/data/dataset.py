@@ -7,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 from ml_collections import ConfigDict
 
 from laser_jax.messages import UserError
+from laser_jax.restore import degradations
 from laser_jax.restore.data.patches import Patches, PatchFormat
 from laser_jax.restore.preparation import Pair, Preparation
 from laser_jax.training.task import Sampler
@@ -81,6 +82,11 @@ class Dataset(abc.ABC, Generic[ItemT]):
     def near_copies(self, train: "Dataset") -> dict[str, str]:
         """The name of each item whose target has a near copy in `train`, with that copy's."""
         return {}
+
+
+def refuse_degrading(data: ConfigDict) -> None:
+    if asked := [key for key in degradations.KEYS if data[key]] + ["clip_noise"] * (not data.clip_noise):
+        raise UserError(f"data.{asked[0]} is for degrading clean images, and this data is pairs already. Unset it.")
 
 
 def of(items: Sequence[Item]) -> Dataset:

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from laser_jax.media import files
 from laser_jax.messages import UserError, choose
 from laser_jax.restore.data import patches
-from laser_jax.restore.data.dataset import Dataset
+from laser_jax.restore.data.dataset import Dataset, refuse_degrading
 from laser_jax.restore.data.patches import Patches, PatchFormat
 from laser_jax.restore.preparation import Pair, Preparation
 from laser_jax.training.task import Sampler
@@ -77,10 +77,7 @@ class StoredPatches(Dataset[Block]):
         return f"{count} patches of {first.input_shape}, with labels of {first.target_shape}"
 
     def prepare(self, data: ConfigDict) -> Preparation:
-        if data.noise or data.jpeg:
-            raise UserError(
-                "data.noise and data.jpeg degrade clean images, and this data is pairs already. Unset them."
-            )
+        refuse_degrading(data)
         if data.peak not in (None, 1):
             raise UserError("data.peak is for deep images, and .h5 patches run from 0 to 1. Unset it.")
         if not data.upsample:

@@ -60,7 +60,7 @@ class ImageSet(Dataset[ImageT]):
         found: list[np.ndarray] = []
         for item in self.items:
             pair = item.pair(preparation)
-            record = _stacked(pair, preparation, np.dtype(np.float32)) * np.float32(layout.peak / pair.peak)
+            record = stacked(pair, preparation, np.dtype(np.float32)) * np.float32(layout.peak / pair.peak)
             if min(record.shape[:2]) >= side:
                 windows = sliding_window_view(record, (side, side), axis=(0, 1))[::stride, ::stride]
                 found.append(np.concatenate(windows).transpose(0, 2, 3, 1))
@@ -83,7 +83,7 @@ def in_colour(data: ConfigDict, by_default: bool) -> bool:
     return choose({"auto": by_default, "luma": False, "rgb": True}, data.channels, "data.channels")
 
 
-def _stacked(pair: Pair, preparation: Preparation, dtype: np.dtype, least_side: int = 0) -> np.ndarray:
+def stacked(pair: Pair, preparation: Preparation, dtype: np.dtype, least_side: int = 0) -> np.ndarray:
     """The net's input and the target as one array, as `PatchFormat` describes. A small pair is mirrored to grow."""
     scale = preparation.net_scale
     net_input = preparation.enlarged_input(pair) if preparation.upsample else preparation.model_input(pair)
@@ -110,6 +110,6 @@ def sampler(
     pixel_bytes = (preparation.inputs + preparation.outputs * layout.scale**2) * dtype.itemsize
 
     def load(record: int) -> np.ndarray:
-        return _stacked(read(record), preparation, dtype, side)
+        return stacked(read(record), preparation, dtype, side)
 
     return patches.sampler(load, sizes, layout.input_size, stride, pixel_bytes, config)

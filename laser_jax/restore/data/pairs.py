@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from laser_jax.messages import UserError, choose, say
 from laser_jax.restore.data import image_sets, pages
-from laser_jax.restore.data.dataset import Dataset
+from laser_jax.restore.data.dataset import Dataset, refuse_degrading
 from laser_jax.restore.data.image_sets import ImageSet
 from laser_jax.restore.data.pages import Page
 from laser_jax.restore.data.patches import PatchFormat
@@ -54,11 +54,7 @@ class Pairs(ImageSet[ImagePair]):
     kind = "pairs"
 
     def prepare(self, data: ConfigDict) -> Preparation:
-        if data.noise or data.jpeg or not data.clip_noise:
-            raise UserError(
-                "data.noise, data.clip_noise and data.jpeg degrade clean images, and this data is pairs already. "
-                "Unset them."
-            )
+        refuse_degrading(data)
         inputs, targets = [item.input for item in self.items], [item.target for item in self.items]
         red_label = choose({"same": False, "red": True}, data.label_channel, "data.label_channel")
         in_colour = image_sets.in_colour(data, by_default=True)

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from laser_jax.messages import choose
 from laser_jax.models.layers import depth_to_space
 from laser_jax.training import sampling
-from laser_jax.training.task import Plan, Sampler
+from laser_jax.training.task import Batch, Plan, Sampler
 
 Patches = Float[np.ndarray, "count height width channels"]
 
@@ -31,6 +31,9 @@ class PatchFormat:
     peak: float  # What the stored values are divided by, to bring white to 1.
     scale: int = 1
     is_stored: bool = False  # Whether the data fixes the sizes, as an .h5 file does.
+
+    def batch(self, windows: Any) -> Batch:
+        return dict(zip(("input", "target"), self.unpack(windows), strict=True))
 
     def unpack(self, windows: Any) -> tuple[Any, Any]:
         """A batch's inputs and targets, with white at 1."""
@@ -72,7 +75,7 @@ def sampler(
     record_bytes = (sizes.prod(axis=1) * pixel_bytes).tolist()
     batch_bytes = batch_size * window[0] * window[1] * pixel_bytes
     pool = sampling.Pool(seed, record_bytes, batch_bytes, config.data.pool_mb)
-    jump = _jump(seed) if config.data.order_by_seed else sampling.GOLDEN_SECTION
+    jump = _jump(seed)
 
     def patch_numbers(step: int) -> Int[np.ndarray, " batch"]:
         if in_file_order:

@@ -15,12 +15,16 @@ from laser_jax.training.membership import EarlierSplit
 MAX_HELD_OUT = 50  # Whole images are slow to score, and this many settle the mean.
 
 
-def read(config: ConfigDict, earlier: EarlierSplit | None = None) -> tuple[list[Item], list[Item]]:
-    """Training and validation data, with the latter held out if the user gave none."""
+def read(
+    config: ConfigDict, earlier: EarlierSplit | None = None, own: Item | None = None
+) -> tuple[list[Item], list[Item]]:
+    """Training and validation data, with the latter held out if the user gave none. `own` stands in for the former."""
     data = config.data
     options = layouts.Options(data.h5_order, data.encoding, data.scale)
     source = data.inputs or data.path or layouts.BUILT_IN
-    if data.inputs or data.targets:
+    if own:
+        found = {"train": [own], "val": []}
+    elif data.inputs or data.targets:
         if data.path or not (data.inputs and data.targets):
             raise UserError("Give data.inputs and data.targets together, and without data.path.")
         found = {"train": layouts.read_pairs(data.inputs, data.targets, options)}

@@ -74,7 +74,7 @@ def ruled(rng: Rng, size: Size, angle: float) -> list[Curve]:
     along = np.arange(first * size[axis], last * size[axis])
     across = rng.uniform(0.1, 0.9) * size[1 - axis] + sometimes(rng, 0.5, rng.normal(0, 0.006)) * along
     edges = np.sort(rng.integers(len(along), size=rng.choice(4, p=(0.45, 0.2, 0.2, 0.15))))
-    pieces = []
+    pieces: list[Curve] = []
     for face in np.split(np.column_stack([along, across]), edges):
         height = sometimes(rng, 0.7, rng.choice([-1, 1]) * log_uniform(rng, 6, 70)) if pieces else 0.0
         shadow = int(log_uniform(rng, 6, 30)) if not height or rng.random() < 0.3 else 0

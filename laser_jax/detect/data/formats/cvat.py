@@ -11,9 +11,9 @@ import numpy as np
 from laser_jax.detect.data.formats import label
 from laser_jax.detect.data.formats.folder import Folder, ImageFinder, each_image_once, with_unlabelled
 from laser_jax.detect.data.formats.label import CORNER_PIXELS, INCOMPLETE, Label, LabelOptions, Mark
+from laser_jax.detect.data.formats.numbers import as_points, number
 from laser_jax.detect.geometry import Points
 from laser_jax.media import files, images
-from laser_jax.media.numbers import as_points, number
 from laser_jax.messages import UserError
 
 NAME = "annotations.xml"

@@ -12,10 +12,10 @@ import numpy as np
 from laser_jax.detect import targets
 from laser_jax.detect.data.formats.folder import Folder, with_unlabelled
 from laser_jax.detect.data.formats.label import CORNER_PIXELS, IGNORE, Label, LabelOptions, Mark, expecting
+from laser_jax.detect.data.formats.numbers import as_points, number
 from laser_jax.detect.geometry import Points
 from laser_jax.detect.targets import Target
 from laser_jax.detect.truth import Truth
-from laser_jax.media.numbers import as_points, number
 from laser_jax.messages import UserError
 
 CONFIRMED = "confirmed"  # A flag, which LabelMe shows as a check box.

@@ -5,8 +5,8 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from laser_jax.detect.data.formats.label import FRACTIONS, PIXELS, Label, LabelOptions, Units, key_points
+from laser_jax.detect.data.formats.numbers import number_lines
 from laser_jax.media import files, images
-from laser_jax.media.numbers import number_lines
 from laser_jax.messages import UserError
 
 # Pixels plotted against the fractions of a crop lie on a line, whose slope is the crop's side.

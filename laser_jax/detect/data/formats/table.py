@@ -12,11 +12,11 @@ import numpy as np
 from laser_jax.detect import targets
 from laser_jax.detect.data.formats.folder import Folder, ImageFinder, with_unlabelled
 from laser_jax.detect.data.formats.label import Label, LabelOptions, Mark, key_points
+from laser_jax.detect.data.formats.numbers import number_among
+from laser_jax.detect.data.formats.spreadsheet import FILE_SYNONYMS, Header, Sheet
 from laser_jax.detect.geometry import top_first
 from laser_jax.detect.truth import Truth
 from laser_jax.media import files, images, video
-from laser_jax.media.numbers import number_among
-from laser_jax.media.spreadsheet import FILE_SYNONYMS, Header, Sheet
 from laser_jax.messages import UserError
 
 NAME = "labels.csv"

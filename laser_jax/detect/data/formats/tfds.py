@@ -13,10 +13,10 @@ from PIL import Image
 
 from laser_jax.detect.data.formats.folder import Folder
 from laser_jax.detect.data.formats.label import IGNORE, Label, LabelOptions, Mark, expecting, key_points
+from laser_jax.detect.data.formats.numbers import as_points
 from laser_jax.detect.geometry import Points
 from laser_jax.detect.truth import Shape, Truth
 from laser_jax.media import files
-from laser_jax.media.numbers import as_points
 from laser_jax.messages import UserError
 from laser_jax.synthetic import catalog
 

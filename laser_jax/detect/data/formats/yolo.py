@@ -10,9 +10,9 @@ import yaml
 from laser_jax.detect.data.formats import label
 from laser_jax.detect.data.formats.folder import Folder
 from laser_jax.detect.data.formats.label import CORNER_FRACTIONS, INCOMPLETE, Label, LabelOptions, Mark
+from laser_jax.detect.data.formats.numbers import number_lines
 from laser_jax.detect.geometry import Points
 from laser_jax.media import files, images
-from laser_jax.media.numbers import number_lines
 from laser_jax.messages import UserError
 
 # By the count of numbers after the box: how many key points, and how many numbers each has.

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from laser_jax.detect.data.formats.numbers import decimal_marks
 from laser_jax.media import files
-from laser_jax.media.numbers import decimal_marks
 from laser_jax.messages import UserError
 
 MAX_TITLE_LINES = 50  # How far down the header is looked for.

@@ -1,0 +1,35 @@
+"""Fetch the photographs that the bundled restorers learn from: python tools/restorer_photos.py FOLDER
+
+Each line of restorer_photos.txt has a split, a zoom and a path. Shrinking takes a photograph's own noise and JPEG
+artefacts out. The folder `mixed` has each in grey too, so that `denoise` learns both kinds.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import skimage
+from PIL import Image
+
+PACKAGES = ("lomiri-wallpapers-16.04", "libjxl-testdata", "opencv-doc")
+
+
+def main(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as fetched:
+        subprocess.run(["apt-get", "download", *PACKAGES], cwd=fetched, check=True)
+        for package in Path(fetched).glob("*.deb"):
+            subprocess.run(["dpkg", "--extract", package, fetched], check=True)
+        shutil.copytree(skimage.data.data_dir, Path(fetched, "skimage"))
+        for line in Path(__file__).with_suffix(".txt").read_text().splitlines():
+            split, zoom, name = line.split()
+            photo = Image.open(Path(fetched, name)).convert("RGB")
+            photo = photo.resize([round(float(zoom) * side) for side in photo.size], Image.Resampling.LANCZOS)
+            for kind, mode in (("colour", "RGB"), ("mixed", "RGB"), ("mixed", "L")):
+                (folder / kind / split).mkdir(parents=True, exist_ok=True)
+                photo.convert(mode).save(folder / kind / split / f"{Path(name).stem}_{mode}.png")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
