@@ -247,7 +247,9 @@ def _config(options: Options) -> None:
 
 
 def _model(options: Options, default: str | None = None) -> None:
-    options.add("model", str, "A run's folder, a model file, or a bundled model: beam, spot, stripe.", default)
+    options.add(
+        "model", str, "A run's folder, a model file, or a bundled one: beam, spot, stripe, denoise, x2, x4.", default
+    )
     options.add("step", str, "Which of a run's checkpoints: its step, or best. Unset: the last.")
     _trust(options)
     options.add("crop", list, "x,y,width,height: where a detector looks.")

@@ -49,6 +49,8 @@ class Detector(abc.ABC):
 
     def __call__(self, image: np.ndarray) -> Detection:
         pixels, origin = self._cropped(images.to_rgb(image))
+        if not images.is_within_limits(*pixels.shape[:2]):
+            raise UserError(f"The image is {images.OVER_THE_LIMITS}. Crop it or shrink it.")
         return self._detect(pixels).shifted(*origin)
 
     def outputs(self, image: np.ndarray) -> Outputs:

@@ -36,17 +36,9 @@ def resampled(line: Polyline) -> Polyline:
 
 def simplified(line: Polyline, tolerance: float) -> Polyline:
     """As few of the vertices as keep the line within this distance of all of them (Douglas and Peucker, 1973)."""
-    kept, stretches = {0, len(line) - 1}, [(0, len(line) - 1)]
-    while stretches:
-        first, last = stretches.pop()
-        chord, offsets = line[last] - line[first], line[first : last + 1] - line[first]
-        shares = (offsets @ chord / (chord @ chord + 1e-12)).clip(0, 1)
-        strays = np.hypot(*(offsets - shares[:, None] * chord).T)
-        if strays.max() > tolerance:
-            worst = first + int(strays.argmax())
-            kept.add(worst)
-            stretches += [(first, worst), (worst, last)]
-    return line[sorted(kept)]
+    from skimage import measure  # It is slow to import, and prediction does without it.
+
+    return measure.approximate_polygon(line, tolerance)
 
 
 def normals(line: Polyline) -> Polyline:

@@ -75,7 +75,7 @@ def calibrate(gauges: Sequence[Gauge], size: tuple[int, int], mm_per_px: float, 
     if abs(misses_px[worst]) > MOST_MISS_PX + MOST_MISS_SHARE * abs(shifts[worst]):
         raise UserError(
             f"The heights don't fit the frames: {used[worst].source.name} is {abs(misses_px[worst]):.0f} px from "
-            f"where a block of {heights[worst]:g} mm would put the line. Check the heights, and that the rig did not move."
+            f"where a block of {heights[worst]:g} mm would put the line. Check them, and that the rig has not moved."
         )
     held_out = [
         _height_mm(side * shift, *fitted(heights != height)) - height

@@ -49,11 +49,11 @@ def read_text(path: Path, encoding: str | None = "utf-8") -> str:
         if encoding is None:
             raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         raise UserError(
-            f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding in data.encoding "
-            "(such as gbk, cp1252 or utf-16)."
+            f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding (such as gbk, cp1252 or utf-16): "
+            "with --encoding for `eval`, and with --config.data.encoding in training."
         ) from None
     except LookupError:
-        raise UserError(f"data.encoding is {encoding!r}, which Python does not know. Try utf-8 or gbk.") from None
+        raise UserError(f"The encoding is {encoding!r}, which Python does not know. Try utf-8 or gbk.") from None
 
 
 def read_json(path: Path, encoding: str | None = "utf-8") -> Any:

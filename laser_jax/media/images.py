@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import struct
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pillow_heif
 from jaxtyping import Shaped, UInt8
 from PIL import ExifTags, Image, ImageOps
 
@@ -20,13 +22,18 @@ from laser_jax.messages import UserError, progress
 Pixels = Shaped[np.ndarray, "height width channels"]
 Rgb = UInt8[np.ndarray, "height width 3"]
 
+pillow_heif.register_heif_opener()
+
 TIFF_SUFFIXES = {".tif", ".tiff"}
 # Pillow registers these too. EPS would start Ghostscript, three are icons, and it can't decode the rest.
 NOT_READ = {"EPS", "CUR", "ICNS", "ICO", "BUFR", "GRIB", "HDF5", "IPTC", "MPEG", "PALM", "PDF", "WMF"}
 SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name not in NOT_READ}
 FORMATS = sorted(Image.OPEN.keys() - NOT_READ)
 ANIMATED_FORMATS = {"AVIF", "FLI", "GIF", "PNG", "WEBP"}  # In the others, further frames are previews or layers.
-MAX_PIXELS = 80_000_000
+MAX_PIXELS, MAX_SIDE = 80_000_000, 32_000  # OpenCV samples from no longer a side.
+OVER_THE_LIMITS = f"over the limit of {MAX_PIXELS // 10**6} million pixels, or of {MAX_SIDE:,} on a side"
+PNG_HEADER_BYTES = 33  # The signature and the chunk that must come first.
+MOSAIC_PERCENTILE, MOSAIC_SHARE, LEAST_MOSAIC_PIXELS = 99.8, 0.9, 30
 # EXIF's orientations, by what makes the image upright: swapping its axes, and then reversing its rows or its columns.
 TRANSPOSED, ROWS_REVERSED, COLUMNS_REVERSED = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
 
@@ -93,6 +100,30 @@ def read_layout(path: Path, scale: int) -> tiff.Layout | None:
         return tiff.read_layout(path, scale) if path.suffix.lower() in TIFF_SUFFIXES else None
 
 
+def read_profile(path: Path) -> bytes | None:
+    """The ICC profile, which says what the pixels' colours mean."""
+    with _explained(path):
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            with tiff.open_pages(path) as pages:
+                return pages[0].keyframe.iccprofile
+        with _open(path) as image:
+            return image.info.get("icc_profile")
+
+
+def is_within_limits(width: int, height: int, weight: float = 1) -> bool:
+    return width * height * weight <= MAX_PIXELS and max(width, height) <= MAX_SIDE
+
+
+def looks_like_a_mosaic(pixels: Rgb) -> bool:
+    """Whether this is a colour sensor's raw picture: grey, with its brightest pixels under filters of one colour."""
+    grey = pixels[..., 1]
+    if np.ptp(pixels[::4, ::4], axis=2).any():
+        return False
+    rows, columns = np.nonzero(grey > np.percentile(grey, MOSAIC_PERCENTILE) - 1)
+    on_one_diagonal = np.mean((rows + columns) % 2)
+    return len(rows) >= LEAST_MOSAIC_PIXELS and bool(max(on_one_diagonal, 1 - on_one_diagonal) > MOSAIC_SHARE)
+
+
 def is_moving_picture(path: Path) -> bool:
     """Whether this is an animation that FFmpeg plays. A file that won't open counts as an image, and fails as one."""
     if path.suffix.lower() not in (".gif", ".apng"):
@@ -140,19 +171,31 @@ def survey(paths: Sequence[Path]) -> list[ImageInfo]:
         return list(progress(pool.map(_survey, paths), "Checking images", len(paths)))
 
 
-def write(path: Path, pages: Iterable[Pixels], layout: tiff.Layout | None = None) -> None:
-    """Save in the format of the path's ending. Only a TIFF takes several pages, and a layout."""
+def write(path: Path, pages: Iterable[Pixels], layout: tiff.Layout | None = None, profile: bytes | None = None) -> None:
+    """Save in the format of the path's ending. Only a TIFF takes pages and a layout, and a JPEG takes no profile."""
+
+    def profile_for(pixels: Pixels) -> bytes | None:
+        """One for CMYK, or for grey where these are in colour, no longer holds."""
+        return profile if profile and profile[16:20] == (b"RGB " if pixels.shape[2] > 2 else b"GRAY") else None
+
     with files.atomic_write(path) as partial:
         if path.suffix.lower() in TIFF_SUFFIXES:
-            tiff.write(partial, pages, layout)
+            tiff.write(partial, pages, layout, profile_for)
             return
         (pixels,) = pages
         if path.suffix.lower() == ".png":
             import imagecodecs  # It writes 16-bit colour, and makes no copy of a huge image.
 
-            partial.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=3))
+            png = imagecodecs.png_encode(np.ascontiguousarray(pixels), level=3)
+            partial.write_bytes(_with_profile(png, own) if (own := profile_for(pixels)) else png)
         else:
             Image.fromarray(to_rgb(pixels)).save(partial, quality=92)
+
+
+def _with_profile(png: bytes | bytearray, profile: bytes) -> bytes:
+    chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(profile)
+    framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return bytes(png[:PNG_HEADER_BYTES] + framed + png[PNG_HEADER_BYTES:])
 
 
 def _survey(path: Path) -> ImageInfo:
@@ -185,18 +228,21 @@ def _explained(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: no such image.") from None
     except Image.DecompressionBombError:
         raise _too_large(path) from None
-    except (OSError, ValueError, TypeError, SyntaxError, RuntimeError, IndexError, struct.error) as error:
-        raise UserError(f"{path} can't be decoded as an image ({error}). Replace it or remove it.") from None
+    except (OSError, ValueError, TypeError, SyntaxError, RuntimeError, IndexError, EOFError, struct.error) as error:
+        advice = (
+            "Replace it or remove it" if path.suffix.lower() in SUFFIXES else "If it is a video, give it its ending"
+        )
+        raise UserError(f"{path} can't be decoded as an image ({error}). {advice}.") from None
 
 
 def _too_large(path: Path) -> UserError:
-    return UserError(f"{path} is over the limit of {MAX_PIXELS // 10**6} million pixels. Crop it or shrink it.")
+    return UserError(f"{path} is {OVER_THE_LIMITS}. Crop it or shrink it.")
 
 
 @contextlib.contextmanager
 def _open(path: Path) -> Iterator[Any]:
     with Image.open(path, formats=FORMATS) as image:
-        if image.width * image.height > MAX_PIXELS:
+        if not is_within_limits(*image.size):
             raise _too_large(path)
         yield image
 
@@ -241,7 +287,7 @@ def _read_still(path: Path) -> Pixels:
 
 
 def _read_tiff_page(path: Path, page: Any) -> Pixels:
-    if page.imagewidth * page.imagelength * max(1, page.samplesperpixel / 4) > MAX_PIXELS:
+    if not is_within_limits(page.imagewidth, page.imagelength, max(1, page.samplesperpixel / 4)):
         raise _too_large(path)
     if tiff.is_plain(page):
         return _upright(tiff.plain_pixels(page), page.tags.valueof("Orientation", 1))

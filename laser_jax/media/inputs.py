@@ -17,7 +17,7 @@ class Source:
 
     @functools.cached_property
     def is_video(self) -> bool:
-        return self.path.suffix.lower() not in images.SUFFIXES or images.is_moving_picture(self.path)
+        return self.path.suffix.lower() in video.SUFFIXES or images.is_moving_picture(self.path)
 
 
 def find(path: Path, skip: Path | None = None) -> list[Source]:

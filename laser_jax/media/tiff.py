@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,9 @@ def read_layout(path: Path, scale: int) -> Layout:
         )
 
 
-def write(path: Path, pages: Iterable[np.ndarray], layout: Layout | None) -> None:
+def write(
+    path: Path, pages: Iterable[np.ndarray], layout: Layout | None, profile_for: Callable[[np.ndarray], bytes | None]
+) -> None:
     with tifffile.TiffWriter(path, byteorder="<") as tiff:
         for number, pixels in enumerate(pages):
             channels = pixels.shape[2]
@@ -85,6 +87,7 @@ def write(path: Path, pages: Iterable[np.ndarray], layout: Layout | None) -> Non
                 extrasamples=["unassalpha"] if channels in (2, 4) else None,
                 compression="zlib",
                 metadata=None,
+                iccprofile=profile_for(pixels),
                 **tags,
             )
 

@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Iterator
 from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 
 from laser_jax import runtime
@@ -40,7 +42,28 @@ class VideoFrame:
             rgb = images.to_rgb(_deep_pixels(self.decoded), self.levels)
         else:
             rgb = self.decoded.to_ndarray(format="rgb24")
-        return np.rot90(rgb, round(self.decoded.rotation / 90))
+        return self.upright(rgb)
+
+    def upright(self, pixels: np.ndarray) -> np.ndarray:
+        """One field of an interlaced picture, turned and mirrored as a player would show it."""
+        if self.decoded.interlaced_frame and len(pixels) > 2:  # The other field is of another moment.
+            above, below = pixels[:-1:2], np.concatenate([pixels[2::2], pixels[-2:-1]])[: len(pixels) // 2]
+            pixels = pixels.copy()
+            pixels[1::2] = cv2.addWeighted(above, 0.5, below, 0.5, 0)
+        if self.is_transposed:
+            pixels = pixels.swapaxes(0, 1)
+        across, down = self._display_matrix.sum(axis=0)
+        return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+
+    @property
+    def is_transposed(self) -> bool:
+        return bool(abs(self._display_matrix[0, 1]) > abs(self._display_matrix[0, 0]))
+
+    @functools.cached_property
+    def _display_matrix(self) -> np.ndarray:
+        """A row of x and y times this is where a pixel is shown."""
+        stated = self.decoded.side_data.get("DISPLAYMATRIX")
+        return np.frombuffer(bytes(stated), np.int32).reshape(3, 3)[:2, :2] if stated else np.eye(2)
 
 
 class Clock:
@@ -78,7 +101,7 @@ class Clock:
 
 def read(path: Path) -> Iterator[VideoFrame]:
     """Frames numbered from 0 and timed from the first. A damaged recording gives those that decode, and says so."""
-    with _open(path) as container:
+    with open_file(path) as container:
         stream = video_stream(container, str(path))
         clock = Clock(container, stream)
         if not clock.stated_rate:
@@ -108,8 +131,8 @@ def video_stream(container: av.container.InputContainer, name: str) -> av.VideoS
     stream = container.streams.video[0]
     if stream.codec_context is None:
         raise UserError(f"{name} is in a video codec that can't be decoded. Convert it to H.264.")
-    if stream.width * stream.height > images.MAX_PIXELS:
-        raise UserError(f"{name}: its frames are over the limit of {images.MAX_PIXELS // 10**6} million pixels.")
+    if not images.is_within_limits(stream.width, stream.height):
+        raise UserError(f"{name}: its frames are {images.OVER_THE_LIMITS}.")
     return stream
 
 
@@ -131,6 +154,15 @@ def extract(path: Path, numbers: Collection[int]) -> dict[int, Path]:
 @contextlib.contextmanager
 def writer(path: Path) -> Iterator[Callable[[Rgb, float], None]]:
     """Give `add(pixels, time_s)`, which builds an H.264 file that browsers play."""
+    with encoder(path) as (_, _, add):
+        yield add
+
+
+@contextlib.contextmanager
+def encoder(
+    path: Path,
+) -> Iterator[tuple[av.container.OutputContainer, av.VideoStream, Callable[[np.ndarray, float], None]]]:
+    """The same, after the file and its stream, which may be changed before the first frame. It takes 16 bits too."""
     with (
         files.atomic_write(path) as partial,
         av.open(str(partial.resolve()), "w", options={"movflags": "faststart"}) as out,
@@ -138,7 +170,7 @@ def writer(path: Path) -> Iterator[Callable[[Rgb, float], None]]:
         stream = out.add_stream("libx264", options={"preset": "veryfast", "crf": "20", "bf": "0"})
         stream.pix_fmt = "yuv420p"
         stream.codec_context.time_base = TICK
-        stream.codec_context.colorspace = 6  # BT.601, as converted below. Untagged, players guess by the size.
+        stream.codec_context.colorspace = 6  # BT.601. Untagged, players guess by the size.
         last_tick = -1
 
         def add(pixels: Rgb, time_s: float) -> None:
@@ -148,16 +180,21 @@ def writer(path: Path) -> Iterator[Callable[[Rgb, float], None]]:
                 pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
             if last_tick < 0:
                 stream.height, stream.width = pixels.shape[:2]
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            rgb = av.VideoFrame.from_ndarray(
+                np.ascontiguousarray(pixels), "rgb24" if pixels.itemsize == 1 else "rgb48le"
+            )
+            frame = rgb.reformat(
+                format=stream.pix_fmt, dst_colorspace=stream.codec_context.colorspace, dst_color_range="MPEG"
+            )
             frame.pts = last_tick = max(last_tick + 1, round(time_s / TICK))
             frame.time_base = TICK
             out.mux(stream.encode(frame))
 
-        yield add
+        yield out, stream, add
         out.mux(stream.encode())
 
 
-def _open(path: Path) -> av.container.InputContainer:
+def open_file(path: Path) -> av.container.InputContainer:
     if not path.is_file():
         raise UserError(f"{path}: no such video.")
     try:
@@ -193,7 +230,7 @@ def _deep_pixels(frame: av.VideoFrame) -> np.ndarray:
 
 def _measure_levels(path: Path) -> Levels:
     """This takes a pass of its own, since the first frames may be dark."""
-    with _open(path) as container:
+    with open_file(path) as container:
         frames = _decode(container, container.streams.video[0], faults=[])
         return levels.measure(map(_deep_pixels, progress(frames, f"Measuring {path.name}")))
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from laser_jax.media import images, inputs, outputs, video
+from laser_jax.media import images, inputs, outputs, recoding
 from laser_jax.media.inputs import Source
-from laser_jax.messages import progress
 from laser_jax.restore.predictor import Restorer
 
 FLOAT_SUFFIXES = {".pfm", ".fit", ".fits"}  # These may hold floating-point pixels, which a PNG can't.
@@ -16,7 +15,7 @@ def write_all(restorer: Restorer, sources: Sequence[Source], folder: outputs.Fol
 
     def write(source: Source, path: Path) -> None:
         if source.is_video:
-            _write_video(restorer, source.path, path)
+            recoding.recode(source.path, path, restorer)
         else:
             _write_image(restorer, source.path, path)
 
@@ -33,13 +32,9 @@ def _suffix(source: Source) -> str:
     return ".tif" if source.path.suffix.lower() in FLOAT_SUFFIXES else ".png"
 
 
-def _write_video(restorer: Restorer, source: Path, path: Path) -> None:
-    with video.writer(path) as add:
-        for frame in progress(video.read(source), source.name):
-            add(images.to_rgb(restorer(frame.pixels())), frame.time_s)
-
-
 def _write_image(restorer: Restorer, source: Path, path: Path) -> None:
     levels = images.stack_levels(source)
     layout = images.read_layout(source, restorer.preparation.scale)
-    images.write(path, (restorer(page, levels) for page in images.read_pages(source)), layout)
+    images.write(
+        path, (restorer(page, levels) for page in images.read_pages(source)), layout, images.read_profile(source)
+    )

@@ -83,17 +83,14 @@ def test_the_bundled_spot_takes_any_kind_of_array():
 
 
 def test_the_bundled_models_are_small():
-    assert {path.stem: path.stat().st_size < 3 * 10**6 for path in BUNDLED_MODELS.glob("*.npz")} == {
-        "beam": True,
-        "spot": True,
-        "stripe": True,
-    }
+    sizes = {path.stem: path.stat().st_size for path in BUNDLED_MODELS.glob("*.npz")}
+    assert sizes.keys() == {"beam", "spot", "stripe", "denoise", "x2", "x4"} and max(sizes.values()) < 3 * 10**6
 
 
 def test_the_bundled_spot_finds_real_dots(reference):
     scores = laser_jax.evaluate("spot", reference / "spots/webcam", split="all").scores
     assert scores["frames"] == 118
-    assert scores["hit_rate_5px"] >= 0.85 and scores["presence_accuracy"] >= 0.85
+    assert scores["hit_rate_5px"] >= 0.97 and scores["presence_accuracy"] >= 0.97
 
 
 def test_training_from_a_bundled_model_on_backgrounds_alone(cli):

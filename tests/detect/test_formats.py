@@ -262,3 +262,23 @@ def test_a_number_as_a_spreadsheet_shows_it(text):
 def test_an_empty_file_of_the_original_layout_is_no_label():
     build({"Annotations/1.txt": "20.5 10 30 70.25 1", "Annotations/2.txt": ""}, ["Image/1.jpg", "Image/2.jpg"])
     assert read() == [BEAM]
+
+
+def test_key_points_win_over_their_box():
+    document = {
+        "images": [{"id": 1, "file_name": "1.png"}],
+        "categories": [{"id": 0, "name": "laser"}, {"id": 1, "name": "default", "keypoints": ["centre"]}],
+        "annotations": [
+            {"image_id": 1, "category_id": 0, "bbox": [15, 5, 50, 40]},
+            {"image_id": 1, "category_id": 1, "keypoints": [21, 10.5, 2], "bbox": [21, 10.5, 0, 0]},
+        ],
+    }
+    build({"result.json": document}, ["1.png"])
+    (frame,) = frames.read("data", LabelOptions("spot")).train
+    assert [shape.points.tolist() for shape in frame.truth.shapes] == [SPOT]
+
+    Path("data/result.json").unlink()
+    shapes = [("rectangle", [[15, 5], [65, 45]]), ("point", [[21, 10.5]])]
+    build({"1.json": {"shapes": [{"label": "laser", "shape_type": kind, "points": at} for kind, at in shapes]}}, [])
+    (frame,) = frames.read("data", LabelOptions("spot")).train
+    assert [shape.points.tolist() for shape in frame.truth.shapes] == [SPOT]

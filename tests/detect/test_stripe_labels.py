@@ -1,5 +1,7 @@
 """Stripes from every kind of label, against curves whose centre lines and widths are known exactly."""
 
+import base64
+import io
 import shutil
 import types
 from pathlib import Path
@@ -341,3 +343,77 @@ def test_two_labelled_frames_are_both_trained_on(capsys):
         made.save(Path(f"data/{name}_mask.png"), MASK)
     data = frames.for_training("data", None, STRIPE)
     assert (len(data.train), data.val) == (2, []) and "none is held out" in capsys.readouterr().err
+
+
+def runs_of(flat):
+    return np.diff(np.flatnonzero(np.diff(flat, prepend=False, append=not flat[-1])), prepend=0).tolist()
+
+
+def packed(runs):
+    """As pycocotools writes them."""
+    letters = []
+    for index, run in enumerate(runs):
+        value, more = run - (runs[index - 2] if index > 2 else 0), True
+        while more:
+            low, value = value & 0x1F, value >> 5
+            more = value != (-1 if low & 0x10 else 0)
+            letters.append(chr(48 + low + 0x20 * more))
+    return "".join(letters)
+
+
+@pytest.mark.parametrize("tool", ["labelme", "cvat", "coco", "coco, packed"])
+def test_a_stripe_and_an_ignored_area_that_are_stored_as_masks(tool):
+    made.save(Path("data/1.png"), SCENE)
+    areas = {"\N{FULLWIDTH LATIN SMALL LETTER L}aser": MASK, "ignore": np.hypot(*(GRID - (140, 20)).T).T < 9}
+    boxes = {name: ndimage.find_objects(area.astype(int))[0] for name, area in areas.items()}
+    if tool == "labelme":
+        shapes = []
+        for name, (rows, columns) in boxes.items():
+            Image.fromarray(areas[name][rows, columns].astype(np.uint8)).save(file := io.BytesIO(), "PNG")
+            points = [[columns.start, rows.start], [columns.stop - 1, rows.stop - 1]]
+            shapes.append(
+                {
+                    "label": name,
+                    "shape_type": "mask",
+                    "points": points,
+                    "mask": base64.b64encode(file.getvalue()).decode(),
+                }
+            )
+        made.write(Path("data/1.json"), {"shapes": shapes})
+    elif tool == "cvat":
+        masks = [
+            f'<mask label="{name}" rle="{str(runs_of(areas[name][rows, columns].ravel()))[1:-1]}" '
+            f'left="{columns.start}" top="{rows.start}" '
+            f'width="{columns.stop - columns.start}" height="{rows.stop - rows.start}"/>'
+            for name, (rows, columns) in boxes.items()
+        ]
+        made.write(
+            Path("data/annotations.xml"), f'<annotations><image name="1.png">{"".join(masks)}</image></annotations>'
+        )
+    else:
+        encode = packed if "packed" in tool else list
+        masks = [{"counts": encode(runs_of(area.T.ravel())), "size": MASK.shape} for area in areas.values()]
+        document = {
+            "images": [{"id": 1, "file_name": "1.png"}],
+            "categories": [{"id": number, "name": name} for number, name in enumerate(areas)],
+            "annotations": [{"image_id": 1, "category_id": n, "segmentation": mask} for n, mask in enumerate(masks)],
+        }
+        made.write(Path("data/coco.json"), document)
+    truth = read()["1.png"]
+    assert_traces(truth, [WAVE], 5)
+    np.testing.assert_array_equal(is_ignored(truth, GRID.reshape(-1, 2)), areas["ignore"].ravel())
+
+
+def test_a_turned_rectangle_and_a_line_with_no_class_count_beside_named_lines():
+    made.save(Path("data/1.png"), SCENE)
+    shapes = [
+        {"label": "laser", "shape_type": "oriented_rectangle", "points": [[10, 20], [110, 30], [109.5, 35], [9.5, 25]]},
+        {"label": "laser", "shape_type": "line", "points": [[10, 50], [110, 50]]},
+        {"label": "", "shape_type": "line", "points": [[10, 70], [110, 70]]},
+        {"shape_type": "linestrip", "points": [[10, 90], [110, 90]]},
+        {"label": "cable", "shape_type": "line", "points": [[10, 110], [110, 110]]},
+    ]
+    made.write(Path("data/1.json"), {"shapes": shapes})
+    assert [shape.points[:, 1].mean() for shape in read()["1.png"].shapes] == pytest.approx(
+        [27, 49.5, 69.5, 89.5], abs=1
+    )

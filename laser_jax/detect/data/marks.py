@@ -8,7 +8,7 @@ import numpy as np
 
 from laser_jax.detect import geometry
 from laser_jax.detect.data import centre_lines, outlines
-from laser_jax.detect.data.formats.label import INCOMPLETE, Label, LabelOptions, Mark, corners, ellipse
+from laser_jax.detect.data.formats.label import INCOMPLETE, Label, LabelOptions, Mark, corners, ellipse, plain_name
 from laser_jax.detect.geometry import Crop, Points
 from laser_jax.detect.targets import Target
 from laser_jax.detect.truth import Shape, Truth
@@ -27,7 +27,9 @@ def target_classes(labels: Sequence[Label], target: Target) -> set[str]:
     drawn = {(mark.name, mark.kind) for label in labels for mark in label.marks or () if not mark.is_ignored_area}
     names = {name for name, _ in drawn}
     listed = {name for classes in {label.listed_classes for label in labels} for name in classes}
-    candidates = set(filter(LASER_CLASS.search, names | listed)) or names
+    candidates = {name for name in names | listed if LASER_CLASS.search(plain_name(name))} or names
+    # A shape with no class can't be of another one, so it counts if it is drawn as the target is.
+    candidates = candidates | {name for name, kind in drawn if not name.strip() and kind in target.labelme_shapes}
     suited = {name for name, kind in drawn if name in candidates and kind in target.labelme_shapes}
     chosen = suited or candidates
     if others := sorted(names - chosen):
@@ -50,6 +52,7 @@ def select(label: Label, classes: set[str], options: LabelOptions) -> Label:
     is_empty_but_for_ignored = len(ignored) == len(label.marks) and target.many_per_frame
     if not ours and not is_empty_but_for_ignored:
         return _left_out(label, "only other classes")
+    ours = [mark for mark in ours if not _is_a_box_around_a_point(mark, ours)]
     if target.point_count == len(ours) and all(mark.kind == "point" for mark in ours):
         points = np.concatenate([mark.points[:1] for mark in ours])
         ours = [dataclasses.replace(ours[0], kind=target.labelme_shapes[0], points=points)]
@@ -95,6 +98,16 @@ def to_truth(label: Label, image: ImageInfo, target: Target) -> Truth:
             shapes += lines.shapes
             ignored += lines.ignored
     return Truth(tuple(shapes), tuple(ignored))
+
+
+def _is_a_box_around_a_point(box: Mark, marks: Sequence[Mark]) -> bool:
+    """Both mark the same target, and the point is the more exact."""
+    points = (mark.points[:1] for mark in marks if mark.kind == "point")
+    return (
+        box.kind == "rectangle"
+        and len(box.points) > 1
+        and any(((point >= box.points.min(axis=0)) & (point <= box.points.max(axis=0))).all() for point in points)
+    )
 
 
 def _left_out(label: Label, reason: str) -> Label:

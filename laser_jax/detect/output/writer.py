@@ -71,7 +71,9 @@ class Writer:
             faults = inputs.work_through(sources, paths, write)
         if self._sections:
             files.write_text(report, page.render("Predictions", {}, self._sections))
-        if not self._found_any:
+        if any(images.looks_like_a_mosaic(pixels) for _, pixels in self._sample[:1]):
+            say("These frames look like a raw Bayer mosaic, which hides a laser. Demosaic them, or record in colour.")
+        elif not self._found_any:
             self._suggest_another_model()
         return faults
 

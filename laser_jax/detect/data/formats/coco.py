@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from laser_jax.detect.data.formats import label
+from laser_jax.detect.data.formats import areas, label
 from laser_jax.detect.data.formats.folder import Folder, ImageFinder, each_image_once, with_unlabelled
 from laser_jax.detect.data.formats.label import CORNER_PIXELS, INCOMPLETE, Label, LabelOptions, Mark
 from laser_jax.detect.data.formats.numbers import as_points, number
@@ -15,6 +15,7 @@ from laser_jax.messages import UserError
 from laser_jax.training import splits
 
 KEYS = ("images", "annotations")
+LOOSE_KEY_POINTS = "default"
 
 
 def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
@@ -73,11 +74,36 @@ def _labels(path: Path, document: dict[str, Any], pictures: Path, options: Label
         for entry in document["images"]:
             where = f"{path}, image {entry['file_name']}"
             marks = []
-            for annotation in annotations[entry["id"]]:
-                marks += _marks(annotation, names.get(annotation.get("category_id"), ""), where, options)
+            for annotation, name in _named(annotations[entry["id"]], names, where):
+                marks += _marks(annotation, name, where, options)
             size = (int(entry["width"]), int(entry["height"])) if entry.get("width") else None
             labels.append(Label(finder.find(entry["file_name"], where), marks, where, CORNER_PIXELS, stated_size=size))
     return labels
+
+
+def _named(annotations: list[dict[str, Any]], names: dict[Any, str], where: str) -> list[tuple[dict[str, Any], str]]:
+    """Label Studio files key points apart from their box, under a class of its own. They replace that box."""
+    named = [(annotation, names.get(annotation.get("category_id"), "")) for annotation in annotations]
+    boxes = [(one, name) for one, name in named if one.get("bbox") and not one.get("keypoints")]
+    boxes = [(one, name) for one, name in boxes if label.plain_name(name) != label.IGNORE]
+    kept, replaced = [], []
+    for annotation, name in named:
+        if annotation.get("keypoints"):
+            middle = np.reshape([number(value, where) for value in annotation["keypoints"]], (-1, 3))[:, :2].mean(
+                axis=0
+            )
+            around = [
+                (box, own) for box, own in boxes if name in (own, LOOSE_KEY_POINTS) and _holds(box, middle, where)
+            ]
+            box, name = min(around, key=lambda pair: np.prod(pair[0]["bbox"][2:]), default=(None, name))
+            replaced.append(box)
+        kept.append((annotation, "" if name == LOOSE_KEY_POINTS else name))
+    return [(annotation, name) for annotation, name in kept if not any(annotation is box for box in replaced)]
+
+
+def _holds(annotation: dict[str, Any], point: np.ndarray, where: str) -> bool:
+    corner, size = as_points(annotation["bbox"], where)
+    return bool(((point >= corner) & (point <= corner + size)).all())
 
 
 def _marks(annotation: dict[str, Any], name: str, where: str, options: LabelOptions) -> list[Mark]:
@@ -86,7 +112,11 @@ def _marks(annotation: dict[str, Any], name: str, where: str, options: LabelOpti
         points, visible = rows[:, :2], rows[:, 2]
         return [label.key_points(points, name) if visible.all() else Mark(INCOMPLETE, points, name)]
     outlines = annotation.get("segmentation")
-    if outlines and isinstance(outlines, list) and "rectangle" not in options.target.labelme_shapes:
+    if outlines and ("rectangle" not in options.target.labelme_shapes or label.plain_name(name) == label.IGNORE):
+        if isinstance(outlines, dict):  # Its runs go down the columns.
+            runs, (height, width) = outlines["counts"], outlines["size"]
+            area = areas.of_runs(areas.run_lengths(runs) if isinstance(runs, str) else runs, width, height).T
+            return areas.marks(area, (0, 0), name, options)
         return [Mark("polygon", as_points(outline, where), name) for outline in outlines]
     corner, size = as_points(annotation["bbox"], where)
     return [label.box(corner + size / 2, size, name)]

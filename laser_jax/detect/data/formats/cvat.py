@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from laser_jax.detect.data.formats import label
+from laser_jax.detect.data.formats import areas, label
 from laser_jax.detect.data.formats.folder import Folder, ImageFinder, each_image_once, with_unlabelled
 from laser_jax.detect.data.formats.label import CORNER_PIXELS, INCOMPLETE, Label, LabelOptions, Mark
 from laser_jax.detect.data.formats.numbers import as_points, number
@@ -59,12 +59,12 @@ def _labels(path: Path, folder: Folder, options: LabelOptions) -> Iterator[Label
         finder = finder_for(subset)
         if not Path(name).suffix:  # A video's frames are listed as frame_000007, and saved as PNG.
             name += ".png"
-        marks = [mark for element in entry for mark in _marks(element, where)]
+        marks = [mark for element in entry for mark in _marks(element, where, options)]
         size = (int(entry.attrib["width"]), int(entry.attrib["height"])) if entry.get("width") else None
         yield Label(finder.find(name, where), marks, where, CORNER_PIXELS, stated_size=size, subset=subset)
 
 
-def _marks(element: ElementTree.Element, where: str) -> list[Mark]:
+def _marks(element: ElementTree.Element, where: str, options: LabelOptions) -> list[Mark]:
     name = element.get("label", "")
 
     def stated(*keys: str) -> Points:
@@ -83,6 +83,10 @@ def _marks(element: ElementTree.Element, where: str) -> list[Mark]:
         case "ellipse":
             outline = label.ellipse(*stated("cx", "cy", "rx", "ry"))
             return [Mark("polygon", _rotated(outline, element, where), name)]
+        case "mask":
+            left, top, width, height = (int(element.attrib[key]) for key in ("left", "top", "width", "height"))
+            area = areas.of_runs([int(run) for run in element.attrib["rle"].split(",")], height, width)
+            return areas.marks(area, (left, top), name, options)
         case "skeleton":
             joints = element.findall("points")
             mark = label.key_points(np.concatenate([_vertices(joint, where) for joint in joints]), name)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -42,7 +43,7 @@ class Mark:
 
     @property
     def is_ignored_area(self) -> bool:
-        return self.name.strip().casefold() == IGNORE and self.kind in ("polygon", "rectangle", "circle")
+        return plain_name(self.name) == IGNORE and self.kind in ("polygon", "rectangle", "circle")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +78,11 @@ class LabelOptions:
         configs = [f"configs/{other.config}.py" for other in targets.TARGETS.values() if kind in other.labelme_shapes]
         advice = f"Mend it, or use {' or '.join(configs)}." if configs else "Mend it."
         return UserError(f"{where} holds {found}, but a {self.target_name} is wanted. {advice}")
+
+
+def plain_name(name: str) -> str:
+    """A class's name, whatever its case and however wide its letters were typed."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def key_points(points: Points, name: str = "", where: str = "") -> Mark:

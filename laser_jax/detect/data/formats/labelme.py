@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from laser_jax.detect import targets
+from laser_jax.detect.data.formats import areas
 from laser_jax.detect.data.formats.folder import Folder, with_unlabelled
 from laser_jax.detect.data.formats.label import CORNER_PIXELS, IGNORE, Label, LabelOptions, Mark, expecting
 from laser_jax.detect.data.formats.numbers import as_points, number
@@ -30,7 +31,7 @@ def read(folder: Folder, options: LabelOptions) -> list[Label] | None:
     for path, content in folder.json_documents(["shapes"]):
         with expecting("LabelMe", path):
             image = _image(path, content, by_stem[path.with_suffix("")])
-            labels[image] = _label(str(path), image, content)
+            labels[image] = _label(str(path), image, content, options)
     return with_unlabelled(labels.values(), folder.pictures) if labels else None
 
 
@@ -72,19 +73,18 @@ def _image(path: Path, content: dict[str, Any], namesakes: list[Path]) -> Path:
     return named
 
 
-def _label(where: str, image: Path, content: dict[str, Any]) -> Label:
+def _label(where: str, image: Path, content: dict[str, Any], options: LabelOptions) -> Label:
     if not (content.get("flags") or {}).get(CONFIRMED, True):
         return Label(image, None, where, unusable=f"a guess whose `{CONFIRMED}` flag is not ticked")
-    marks = [_mark(shape, where) for shape in content["shapes"]]
+    marks = [mark for shape in content["shapes"] for mark in _marks(shape, where, options)]
     size = (int(content["imageWidth"]), int(content["imageHeight"])) if content.get("imageWidth") else None
     return Label(image, marks, where, CORNER_PIXELS, stated_size=size)
 
 
-def _mark(shape: dict[str, Any], where: str) -> Mark:
-    width = WIDTH.search(shape.get("description") or "")
-    return Mark(
-        kind=str(shape.get("shape_type") or "polygon"),
-        points=as_points(shape["points"], where),
-        name=str(shape.get("label", "")),
-        width_px=number(width[1], where) if width else None,
-    )
+def _marks(shape: dict[str, Any], where: str, options: LabelOptions) -> list[Mark]:
+    kind, name = str(shape.get("shape_type") or "polygon"), str(shape.get("label") or "")
+    points, width = as_points(shape["points"], where), WIDTH.search(shape.get("description") or "")
+    if kind == "mask":
+        return areas.marks(areas.of_png(shape["mask"]), points.min(axis=0).astype(int), name, options)
+    kind = "polygon" if kind == "oriented_rectangle" else kind
+    return [Mark(kind, points, name, number(width[1], where) if width else None)]
