@@ -28,7 +28,7 @@ def test_it_matches_pytorch_through_five_steps(reference):
     stored = np.load(reference / "detect/original_pytorch.npz")
     detector = original.RegressionDetector(original.OriginalNet(widths=(8, 16, 32, 20)), size=200)
     params = from_pytorch(stored, "init")
-    logits = detector.model.apply({"params": params["net"]}, stored["images"] / np.float32(255))
+    logits = detector.net.apply({"params": params["net"]}, stored["images"] / np.float32(255))
     np.testing.assert_allclose(nn.sigmoid(logits), stored["outputs"], atol=1e-5)
 
     labels = stored["labels"]
