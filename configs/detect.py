@@ -7,7 +7,6 @@ def get_config():
     config = defaults.detection()
     config.init = "auto"
     config.search_megapixels = 1.1
-    config.tiled = False
     config.model.name = "unet"  # The proposer is quicker, but less sure where a pale beam ends.
     config.model.stride = 8
     config.model.widths = (24, 32, 48)

@@ -8,7 +8,6 @@ def get_config():
     config.target = "spot"
     config.init = "auto"
     config.search_megapixels = 0.55
-    config.tiled = False
     config.model.name = "unet"  # The proposer is quicker, but halves the frame and loses the smallest dots.
     config.model.stride = 4
     config.model.widths = (24, 32, 48)

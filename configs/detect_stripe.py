@@ -8,7 +8,6 @@ def get_config():
     config.target = "stripe"
     config.init = "auto"
     config.search_megapixels = 2.2  # Full HD is searched as it is.
-    config.tiled = False
     config.model.name = "proposer"
     config.model.widths = (24, 32, 48, 64)
 

@@ -15,11 +15,12 @@ from laser_jax import defaults, loading
 from laser_jax.loading import Location
 from laser_jax.messages import UserError, say
 from laser_jax.models import imports, saved
+from laser_jax.runs import origins, storage
+from laser_jax.runs.folder import Origin, RunFolder, flatten
 from laser_jax.tasks import Task
-from laser_jax.training import bootstrap, devices, evaluating, feed, origins, settings, stopping, storage
+from laser_jax.training import bootstrap, devices, evaluating, feed, settings, stopping
 from laser_jax.training.membership import EarlierSplit
 from laser_jax.training.parts import Parts
-from laser_jax.training.runs import Origin, RunFolder, flatten
 from laser_jax.training.task import Evaluation, Scores
 
 ImageFunction = Callable[[np.ndarray], Any]
@@ -151,7 +152,8 @@ def _scoring(
 
 def _train(config: ConfigDict, run: RunFolder, dataset: Any, trust_code: bool, early_signals: Sequence[int]) -> Scores:
     from laser_jax.report import page
-    from laser_jax.training import checkpoints, loop, metrics
+    from laser_jax.runs import checkpoints, metrics
+    from laser_jax.training import loop
 
     devices.host_rows(config.batch_size)
     kind = loading.find_task(config.task)

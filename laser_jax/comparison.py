@@ -9,9 +9,10 @@ from laser_jax.loading import Location
 from laser_jax.media import files, outputs
 from laser_jax.messages import UserError, say
 from laser_jax.report import page, tables
-from laser_jax.training import comparing, storage
+from laser_jax.runs import storage
+from laser_jax.runs.folder import RunFolder
+from laser_jax.training import comparing
 from laser_jax.training.comparing import Experiment, Run
-from laser_jax.training.runs import RunFolder
 
 
 def compare(

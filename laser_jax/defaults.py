@@ -29,16 +29,6 @@ FREE_ON_RESUME = frozenset(
 )
 # These say where files lie. A resumed run compares the files' content instead.
 LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds", "data.inputs", "data.targets"})
-# How runs behaved before a key existed, where that is not the key's default. A run that lacks the key keeps this value.
-FORMAT_1_VALUES: dict[str, object] = {
-    "mark_grey": False,
-    "tiled": False,
-    "second_stage": False,
-    "augment.tie_weights": False,
-    "data.match_ranges": False,
-}
-# Keys that stored runs may have, and that no longer mean anything.
-RETIRED = frozenset({"data.order_by_seed", "data.hidden_ends"})
 # Under these, a config names its own keys, and more may be added to it.
 OPEN = ("model.", "optimizer.", "task_settings.", "target_settings.", "loss_settings.", "data.eval_sets.")
 MINIMA = {
@@ -99,8 +89,6 @@ def detection() -> ConfigDict:
     config.calibration_frames = 300  # Training frames on which the evidence for a beam or a spot is weighed.
     config.search_megapixels = 0.0  # A larger frame is halved until it is no larger, and then searched. 0 never is.
     config.second_stage = True  # A second net looks closely at what the first proposes, and has the verdict.
-    config.tiled = True  # The net sees a frame in tiles of one size, so a new frame size costs no compilation.
-    config.mark_grey = True  # The net is told which frames are wholly grey, where a white line may be a laser.
     config.data.crop = placeholder(tuple)  # x, y, width, height
     config.data.window = 256  # The side of the squares that training cuts from frames.
     config.data.rendered = 0.0  # Frames with a rendered target to add, for each real frame.

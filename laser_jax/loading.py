@@ -11,9 +11,9 @@ import jax
 from laser_jax.messages import UserError, say
 from laser_jax.models import imports, saved
 from laser_jax.models.saved import Saved
+from laser_jax.runs import best, origins, storage
+from laser_jax.runs.folder import RunFolder
 from laser_jax.tasks import Predictor, Task
-from laser_jax.training import best, origins, storage
-from laser_jax.training.runs import RunFolder
 
 Location = str | os.PathLike[str]
 # Each task's module and class. A module loads only when its task is used, to keep commands quick.
@@ -93,7 +93,7 @@ def _read_run(run: RunFolder, step: int | str | None) -> Saved:
         return best.read_model(run)
     if step is not None and not str(step).isdecimal():
         raise UserError(f"The step is {step!r}. Give the number of a checkpoint, or best.")
-    from laser_jax.training import checkpoints  # Orbax is slow to import, and a bundled model does without it.
+    from laser_jax.runs import checkpoints  # Orbax is slow to import, and a bundled model does without it.
 
     return checkpoints.read_model(run, None if step is None else int(step))
 

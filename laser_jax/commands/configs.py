@@ -15,7 +15,7 @@ from ml_collections import ConfigDict, config_flags
 from laser_jax import api, defaults
 from laser_jax.commands import parsing
 from laser_jax.messages import UserError
-from laser_jax.training import runs
+from laser_jax.runs.folder import flatten
 
 LONGEST_RUN_NAME_BYTES = 100  # A longer name is cut, and ends in a digest of the whole.
 
@@ -23,11 +23,11 @@ LONGEST_RUN_NAME_BYTES = 100  # A longer name is cut, and ends in a digest of th
 def chosen(values: flags.FlagValues, overrides: Sequence[str]) -> tuple[ConfigDict, str]:
     """`overrides` are the arguments that the verb's own flags left, as a config's keys are known only once it loads."""
     config = _load(values.config)
-    known = runs.flatten(config.to_dict())
+    known = flatten(config.to_dict())
     keys = [match[1] for argument in overrides if (match := re.match(r"--?(?:no)?config\.([^=]*)", argument))]
     rest = [argument for argument in overrides if not _add_own_key(config, argument)]
     for key in keys:
-        if key not in runs.flatten(config.to_dict()):
+        if key not in flatten(config.to_dict()):
             near = difflib.get_close_matches(key, known, n=2) or [k for k in known if k.endswith(f".{key}")]
             hint = f"Did you mean {' or '.join(near)}?" if near else f"Its keys are: {', '.join(known)}."
             raise UserError(f"The config {values.config} has no key {key}. {hint}")

@@ -11,7 +11,7 @@ from laser_jax.commands import parsing
 from laser_jax.media import files, outputs
 from laser_jax.messages import UserError, say
 from laser_jax.report import page, tables
-from laser_jax.training.runs import RunFolder, flatten
+from laser_jax.runs.folder import RunFolder, flatten
 from laser_jax.training.task import Evaluation
 
 TABLE = "scores.csv"

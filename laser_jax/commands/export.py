@@ -4,8 +4,9 @@ from pathlib import Path
 
 from absl import flags
 
-from laser_jax import api, loading, portable
+from laser_jax import api, loading
 from laser_jax.commands import parsing
+from laser_jax.export import portable
 from laser_jax.media import outputs
 from laser_jax.messages import UserError, say
 from laser_jax.models import saved

@@ -10,8 +10,9 @@ from laser_jax import api, loading
 from laser_jax.commands import configs
 from laser_jax.messages import say
 from laser_jax.report import tables
-from laser_jax.training import best, devices, origins
-from laser_jax.training.runs import BEST_MODEL, RunFolder
+from laser_jax.runs import best, origins
+from laser_jax.runs.folder import BEST_MODEL, RunFolder
+from laser_jax.training import devices
 
 
 def run(values: flags.FlagValues, overrides: Sequence[str]) -> None:

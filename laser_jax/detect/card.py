@@ -19,9 +19,9 @@ class DetectorCard:
     encoding: str
     crop: Crop | None
     frame_sizes: tuple[tuple[int, int], ...] = ()  # The widths and heights of the frames that the crop was made for.
-    mark_grey: bool = False
+    mark_grey: bool = False  # The net is told which frames are wholly grey, where a white line may be a laser.
     second_stage: bool = False
-    tiled: bool = False
+    tiled: bool = False  # The net sees a frame in overlapping tiles of one size.
     search_megapixels: float = 0.0
     target_settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 

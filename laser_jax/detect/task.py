@@ -48,6 +48,7 @@ class DetectionTask(Task):
 
     def __init__(self, config: ConfigDict, earlier: EarlierSplit | None = None) -> None:
         crop = Crop.parse(config.data.crop)
+        stored = DetectorCard.of(earlier.run.card()) if earlier else None  # A run goes on seeing frames as it did.
         card = DetectorCard(
             target=config.target,
             method=config.method,
@@ -55,9 +56,9 @@ class DetectionTask(Task):
             model=config.model.to_dict(),
             encoding=config.data.encoding,
             crop=crop,
-            mark_grey=config.mark_grey,
+            mark_grey=stored.mark_grey if stored else True,
             second_stage=config.second_stage,
-            tiled=config.tiled,
+            tiled=stored.tiled if stored else False,
             search_megapixels=config.search_megapixels,
             target_settings=config.target_settings.to_dict(),
         )

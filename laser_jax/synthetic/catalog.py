@@ -13,7 +13,7 @@ from PIL import Image
 
 from laser_jax import runtime
 from laser_jax.messages import UserError, progress, say
-from laser_jax.training import splits
+from laser_jax.runs import splits
 
 Examples = Iterator[dict[str, Any]]  # Images in them are still encoded.
 Unpack = Callable[[Examples, Any, Path], None]  # Given a split's examples and the set's info, fills a folder.

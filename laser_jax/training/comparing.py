@@ -8,8 +8,8 @@ from typing import Any
 
 from laser_jax import defaults
 from laser_jax.media import files
-from laser_jax.training import metrics
-from laser_jax.training.runs import RunFolder, flatten
+from laser_jax.runs import metrics
+from laser_jax.runs.folder import RunFolder, flatten
 from laser_jax.training.task import numbers
 
 STARTED_FROM = "started from"

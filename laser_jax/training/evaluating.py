@@ -8,9 +8,9 @@ from ml_collections import ConfigDict
 
 from laser_jax import defaults
 from laser_jax.messages import UserError, choose
-from laser_jax.training import splits
+from laser_jax.runs import splits
+from laser_jax.runs.folder import RunFolder
 from laser_jax.training.membership import EarlierSplit, FindCopies, T
-from laser_jax.training.runs import RunFolder
 from laser_jax.training.task import Evaluation
 
 

@@ -13,11 +13,12 @@ import jax
 from laser_jax.messages import UserError, say
 from laser_jax.models import saved
 from laser_jax.models.modules import Variables
-from laser_jax.training import checkpoints, devices, feed, freezing, metrics, optimizers, stopping, transfer
-from laser_jax.training.checkpoints import Checkpoints
+from laser_jax.runs import checkpoints, metrics
+from laser_jax.runs.checkpoints import Checkpoints
+from laser_jax.runs.folder import BEST_MODEL, Origin, RunFolder
+from laser_jax.training import devices, feed, freezing, optimizers, stopping, transfer
 from laser_jax.training.parts import Parts
 from laser_jax.training.progress import Progress, crossed
-from laser_jax.training.runs import BEST_MODEL, Origin, RunFolder
 from laser_jax.training.step import State, compile_steps, initial_state
 from laser_jax.training.task import Evaluation
 from laser_jax.training.validation import Validation
@@ -96,7 +97,13 @@ def _start(parts: Parts, run: RunFolder, origin: Origin) -> tuple[int, State]:
         step, items = checkpoints.read_newest(run.checkpoints, template.stored())
         saved.check_fits(items["variables"], {"params": template.variables["params"]}, run.name)
         _announce_resumption(run, step, config.num_steps)
-        checkpoints.set_aside_after(run.checkpoints, step)
+        if not devices.agree(step):  # It also waits until no host is still reading.
+            raise UserError(
+                f"The hosts read different checkpoints of {run.name}. Check that all see it, and start again."
+            )
+        if devices.is_lead():
+            checkpoints.set_aside_after(run.checkpoints, step)
+        devices.agree(step)
         state = devices.replicate(State(**items))
     if devices.is_lead():
         if step < config.num_steps:

@@ -7,12 +7,9 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from laser_jax.media import files
 from laser_jax.messages import UserError, say, some
-from laser_jax.training import splits
-from laser_jax.training.runs import RunFolder
+from laser_jax.runs.folder import SPLIT, RunFolder
 
-FILE_NAME = "split.json"
 FORMAT_VERSION = 1
 
 
@@ -58,7 +55,7 @@ class Membership:
         return membership
 
     def write(self, run: RunFolder) -> None:
-        run.write(FILE_NAME, json.dumps({"format_version": FORMAT_VERSION, **vars(self)}) + "\n")
+        run.write(SPLIT, json.dumps({"format_version": FORMAT_VERSION, **vars(self)}) + "\n")
 
     def caveats(self) -> Caveats:
         """What must stand beside scores on the validation items."""
@@ -76,37 +73,38 @@ class Membership:
 
 
 class EarlierSplit:
-    """How an existing run split its data. A run without the file holds only a digest of each split."""
+    """How an existing run split its data. One that does not list its items is split as a new run is."""
 
     def __init__(self, run: RunFolder) -> None:
-        self._run = run
-        self.stored = _read(run) if (run.path / FILE_NAME).exists() else None
+        self.run = run
+        self.stored = _read(run) if (run.path / SPLIT).exists() else None
 
-    def hold_out(self, names: Sequence[str], kinds: splits.Kinds = None) -> np.ndarray:
-        """The items that the run held out, whatever the rules for a new run are."""
+    def held_out(self, names: Sequence[str]) -> np.ndarray | None:
+        """Which of these items the run held out, if their names can tell."""
         if self.stored is None:
-            return splits.hold_out_as_named(names, kinds)
+            return None
         val = {name for name, _ in self.stored.val}
-        if len(names) == len(self.stored.train) + len(self.stored.val) and not val <= set(names):
-            return splits.hold_out(names, kinds)  # The files were renamed. The run's digests judge the result.
-        return np.array([name in val for name in names], bool)
+        were_renamed = len(names) == len(self.stored.train) + len(self.stored.val) and not val <= set(names)
+        return None if were_renamed else np.array([name in val for name in names], bool)
 
     def recall(self, split: str, train: list[T], val: list[T], find_copies: FindCopies[T]) -> tuple[list[T], Caveats]:
         """The run's own items of `train`, `val` or `all`, as found in today's data, and caveats for their scores."""
-        stored = self.stored or self._reconstructed(train, val, find_copies)
+        stored = self.stored or Membership.of(train, val, find_copies(train, val))
         entries = {"train": stored.train, "val": stored.val, "all": stored.train + stored.val}[split]
         if not entries:
-            raise UserError(f"{self._run.name} has no {split} split of its own. Give labelled data with --input.")
+            raise UserError(f"{self.run.name} has no {split} split of its own. Give labelled data with --input.")
         by_entry = dict(zip(_entries(train + val), train + val, strict=True))
         by_digest = {item.digest: item for item in train + val}  # Finds an item that was renamed.
         found = [by_entry.get(entry) or by_digest.get(entry[1]) for entry in entries]
         items = [item for item in found if item is not None]
         if not items:
             raise UserError(
-                f"None of the {split} items of {self._run.name} is left in its data. Give data with --input."
+                f"None of the {split} items of {self.run.name} is left in its data. Give data with --input."
             )
 
         caveats = stored.caveats() if split == "val" else {}
+        if self.stored is None:
+            caveats["unlisted"] = "The run does not list its items, so today's split of its data is scored."
         if gone := [name for (name, _), item in zip(entries, found, strict=True) if item is None]:
             caveats["missing"] = f"{len(gone)} of the run's {len(entries)} items are gone or changed: {some(gone)}"
         known = {digest for _, digest in stored.train + stored.val}
@@ -121,28 +119,17 @@ class EarlierSplit:
             return {"warning": f"{len(names)} of these {len(items)} items were trained on: {some(names)}"}
         return {}
 
-    def _reconstructed(self, train: list[T], val: list[T], find_copies: FindCopies[T]) -> Membership:
-        """If either split is as it was, today's validation items were not trained on."""
-        digests = self._run.description()["data"]
-        today = {"training images": train, "validation images": val}
-        if all(digests.get(key) != files.combined_digest(item.digest for item in today[key]) for key in today):
-            raise UserError(
-                f"The data of {self._run.name} has changed since training, and the run does not list what it held out. "
-                "Put the data back as it was, or give data that it never saw with --input."
-            )
-        return Membership.of(train, val, find_copies(train, val))
-
 
 def _entries(items: Sequence[Item]) -> list[Entry]:
     return [(item.name, item.digest) for item in items]
 
 
 def _read(run: RunFolder) -> Membership:
-    content = run.read(FILE_NAME)
+    content = run.read(SPLIT)
     try:
         if content["format_version"] != FORMAT_VERSION:
-            raise UserError(f"{run.path / FILE_NAME} is in a newer format than this laser_jax reads. Upgrade it.")
+            raise UserError(f"{run.path / SPLIT} is in a newer format than this laser_jax reads. Upgrade it.")
         train, val = ([(str(name), str(digest)) for name, digest in content[split]] for split in ("train", "val"))
         return Membership(train, val, dict(content["copies"]))
     except (KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{run.path / FILE_NAME} is damaged ({error!r}). Restore it from a copy.") from None
+        raise UserError(f"{run.path / SPLIT} is damaged ({error!r}). Restore it from a copy.") from None

@@ -10,8 +10,8 @@ import optax
 from tqdm.auto import tqdm
 
 from laser_jax.messages import say
+from laser_jax.runs.metrics import MetricsLog
 from laser_jax.training import devices, task
-from laser_jax.training.metrics import MetricsLog
 from laser_jax.training.step import LossHistory
 from laser_jax.training.task import Scores
 

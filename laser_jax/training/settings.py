@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 from laser_jax import defaults
 from laser_jax.messages import UserError, some
 from laser_jax.models import imports
+from laser_jax.runs.folder import flatten
 from laser_jax.training import optimizers
-from laser_jax.training.runs import flatten
 
 SUPPLIED_FIELDS = ("outputs", "dtype")  # A model gets these from the task, and not from config.model.
 

@@ -5,8 +5,9 @@ from ml_collections import ConfigDict
 from laser_jax.messages import UserError, say
 from laser_jax.models.modules import Variables
 from laser_jax.models.saved import Saved
-from laser_jax.training import best, devices
-from laser_jax.training.runs import RunFolder
+from laser_jax.runs import best
+from laser_jax.runs.folder import RunFolder
+from laser_jax.training import devices
 from laser_jax.training.task import Evaluation, Scores, Trainable, numbers
 
 

@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 import laser_jax
-from laser_jax import portable
+from laser_jax.export import portable
 from tests import made
 
 WITHOUT_JAX = """

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import laser_jax
-from laser_jax import defaults
-from laser_jax.training.runs import RunFolder
+from laser_jax.runs import upgrade
+from laser_jax.runs.folder import RunFolder
 from tests import made
 
 STORED = Path(__file__).parent / "format_1"
@@ -57,7 +57,7 @@ def test_a_key_that_a_run_predates_keeps_the_runs_behaviour(cli, pairs, pair_run
     config = run.read("config.json")
     del config["optimizer"]["gamma"], config["optimizer"]["power"]
     run.write_json("config.json", config)
-    monkeypatch.setitem(defaults.FORMAT_1_VALUES, "optimizer.gamma", 0.5)
+    monkeypatch.setitem(upgrade.EARLIER_VALUES, "optimizer.gamma", 0.5)
 
     for same in ({}, {"optimizer__gamma": 0.5}, {}):
         assert "has finished" in cli(*made.pair_flags(pairs, **same), "--workdir=run").err

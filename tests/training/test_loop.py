@@ -12,7 +12,7 @@ import pytest
 
 import laser_jax
 from laser_jax.restore.task import RestorationTask
-from laser_jax.training.runs import RunFolder
+from laser_jax.runs.folder import RunFolder
 from tests import made
 
 posix_signals = pytest.mark.skipif(sys.platform == "win32", reason="Windows can't send these signals to one process")

@@ -12,7 +12,7 @@ import pytest
 
 import laser_jax
 from laser_jax import main
-from laser_jax.training import checkpoints
+from laser_jax.runs import checkpoints
 from tests import made, own_task
 
 EVERY_FEATURE = {

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from laser_jax import UserError, defaults
-from laser_jax.training import feed, optimizers, sampling, splits
+from laser_jax.runs import splits
+from laser_jax.training import feed, optimizers, sampling
 from laser_jax.training.task import Plan, Sampler
 
 

@@ -12,7 +12,8 @@ import laser_jax
 from laser_jax import UserError, api
 from laser_jax.models import saved
 from laser_jax.restore.task import RestorationTask
-from laser_jax.training import origins, settings
+from laser_jax.runs import origins
+from laser_jax.training import settings
 from tests import made
 
 OWN_MODEL = """

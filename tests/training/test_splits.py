@@ -12,7 +12,7 @@ from scipy import ndimage
 from laser_jax import main
 from laser_jax.media import likeness
 from laser_jax.restore.data import layouts
-from laser_jax.training import splits
+from laser_jax.runs import splits
 from tests import made
 
 STORED_DETECTOR = Path(__file__).parent / "format_1/detector"
@@ -88,7 +88,7 @@ def test_eval_scores_what_the_run_held_out_though_the_folder_has_changed(cli, ru
     assert "10 of these 12 items were trained on" in scored(cli, "--input=data")[1]["warning"]
 
 
-def test_a_run_without_names_resumes_and_is_scored_on_the_split_that_it_made(cli, run):
+def test_a_run_without_names_carries_on_with_todays_split_and_says_so(cli, run):
     """The first release held out the last 15% in natural order, hashes and all."""
     pairs = layouts.read("data", ("train",), layouts.Options())["train"]
     assert {pair.name for pair in pairs[10:]} != HELD_OUT
@@ -97,15 +97,13 @@ def test_a_run_without_names_resumes_and_is_scored_on_the_split_that_it_made(cli
         description["data"][key] = hashlib.sha256("\n".join(p.digest for p in members).encode()).hexdigest()[:16]
     made.write(run / "run.json", description)
     (run / "split.json").unlink(missing_ok=True)
-    assert scored(cli)[0] == [pair.name for pair in pairs[10:]]
+    names, scores = scored(cli)
+    assert set(names) == HELD_OUT and "does not list its items" in scores["unlisted"]
 
-    save_pairs("data", ["0_new.png", "zz_new.png"], [50, 51])
-    assert "has changed since training" in cli("eval", "--model=run", status=2).err
-    for path in Path("data").glob("*/*_new.png"):
-        path.unlink()
-    for _ in range(2):  # The second time, it has the names that the first wrote.
-        assert "has finished" in cli(*made.pair_flags("data"), "--workdir=run").err
-        assert scored(cli)[0] == [pair.name for pair in pairs[10:]]
+    assert "carries on with today's split" in cli(*made.pair_flags("data"), "--workdir=run").err
+    assert "unlisted" not in scored(cli)[1]
+    save_pairs("data", ["zz_new.png"], [51])
+    assert "holds a different run" in cli(*made.pair_flags("data"), "--workdir=run", status=2).err
 
 
 def test_a_stored_list_of_names_is_read(cli, run):

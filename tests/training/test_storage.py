@@ -7,7 +7,7 @@ import pytest
 from etils import epath
 
 from laser_jax import runtime
-from laser_jax.training import checkpoints
+from laser_jax.runs import checkpoints
 from tests import made
 
 

@@ -17,7 +17,7 @@ from laser_jax.detect.truth import Truth
 from laser_jax.media import files, images, video
 from laser_jax.media.images import ImageInfo, Rgb
 from laser_jax.messages import UserError, say, some
-from laser_jax.training import splits
+from laser_jax.runs import splits
 from laser_jax.training.membership import EarlierSplit
 
 MIN_TARGETS_TO_HOLD_OUT = 6  # With fewer frames that have a target, training can't spare one.
@@ -138,8 +138,10 @@ def for_training(
             "held out. To get scores, give other labelled frames in data.eval_path."
         )
         return data
-    hold_out = earlier.hold_out if earlier else splits.hold_out
-    held = hold_out([frame.name for frame in data.train], [frame.truth.present for frame in data.train])
+    names = [frame.name for frame in data.train]
+    held = earlier.held_out(names) if earlier else None
+    if held is None:
+        held = splits.hold_out(names, [frame.truth.present for frame in data.train])
     train, val = list(itertools.compress(data.train, ~held)), list(itertools.compress(data.train, held))
     if val:
         say(f"{path} has no validation split, so {len(val)} frames are held out: {some([frame.name for frame in val])}")

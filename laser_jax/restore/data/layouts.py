@@ -10,8 +10,8 @@ from laser_jax.messages import UserError, some
 from laser_jax.restore.data import hdf5, pages, pairing, tfds
 from laser_jax.restore.data.clean import CleanImage
 from laser_jax.restore.data.dataset import Item
+from laser_jax.runs import splits
 from laser_jax.synthetic import catalog
-from laser_jax.training import splits
 
 BUILT_IN = "dusty_pairs"
 ORIGINAL_FOLDERS = {"train": ("TrainPhotos", "TrainLabels"), "test": ("TestPhotos", "TestLabels")}

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from laser_jax.messages import UserError, say, some
 from laser_jax.restore.data import dataset, layouts
 from laser_jax.restore.data.dataset import Item
-from laser_jax.training import splits
+from laser_jax.runs import splits
 from laser_jax.training.membership import EarlierSplit
 
 MAX_HELD_OUT = 50  # Whole images are slow to score, and this many settle the mean.
@@ -41,7 +41,9 @@ def read(
     if "val" in found or not data.hold_out:
         return items, found.get("val", [])
 
-    held = _held_out(items) if earlier is None else _held_out_earlier(items, earlier)
+    held = earlier.held_out([item.name for item in items]) if earlier else None
+    if held is None:
+        held = _held_out(items)
     train = [item for item, is_held in zip(items, held, strict=True) if not is_held]
     val = [item for item, is_held in zip(items, held, strict=True) if is_held]
     say(f"{source} has no validation split, so {len(val)} are held out: {some([item.name for item in val])}")
@@ -66,14 +68,3 @@ def _held_out(items: list[Item]) -> Bool[np.ndarray, " items"]:
             break
         chosen.add(group)
     return np.array([group in chosen for group in groups])
-
-
-def _held_out_earlier(items: list[Item], earlier: EarlierSplit) -> Bool[np.ndarray, " items"]:
-    names = [item.name for item in items]
-    if earlier.stored is None:  # The run does not list its items. It was split by just this rule.
-        held = splits.hold_out_as_named(names)
-        held[np.flatnonzero(held)[:-MAX_HELD_OUT]] = False
-        return held
-    val_names = {name for name, _ in earlier.stored.val}
-    were_renamed = len(items) == len(earlier.stored.train) + len(earlier.stored.val) and not val_names <= set(names)
-    return _held_out(items) if were_renamed else np.array([name in val_names for name in names])

@@ -12,7 +12,7 @@ from laser_jax.detect.data.formats.label import CORNER_PIXELS, INCOMPLETE, Label
 from laser_jax.detect.data.formats.numbers import as_points, number
 from laser_jax.media import files, images
 from laser_jax.messages import UserError
-from laser_jax.training import splits
+from laser_jax.runs import splits
 
 KEYS = ("images", "annotations")
 LOOSE_KEY_POINTS = "default"

@@ -10,8 +10,8 @@ from laser_jax.detect.data.formats.folder import Folder, with_unlabelled
 from laser_jax.detect.data.formats.label import Label, LabelOptions
 from laser_jax.media import files
 from laser_jax.messages import UserError
+from laser_jax.runs import splits
 from laser_jax.synthetic import catalog
-from laser_jax.training import splits
 
 Splits = dict[str, list[Label]]
 

@@ -12,7 +12,7 @@ from laser_jax.detect.data.formats.label import IGNORE, Label, LabelOptions, Mar
 from laser_jax.media import files, images
 from laser_jax.media.images import Pixels
 from laser_jax.messages import UserError, progress
-from laser_jax.training import splits
+from laser_jax.runs import splits
 
 MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "gt", "ground_truth", "segmentationclass")
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "frames", "jpegimages")

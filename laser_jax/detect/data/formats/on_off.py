@@ -15,7 +15,7 @@ from laser_jax.detect.data.formats.label import Label, LabelOptions, traced_mark
 from laser_jax.media import images, likeness
 from laser_jax.media.images import Rgb
 from laser_jax.messages import progress
-from laser_jax.training import splits
+from laser_jax.runs import splits
 
 # `on` or `off` as a word of a name, as in on/, laser_off/, 7_on.png, off7.png or LaserOn-7.png.
 STATE = re.compile(r"(?<![a-z])(?:laser[\W_]?)?(on|off)(?![a-z])")

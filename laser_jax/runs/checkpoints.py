@@ -12,9 +12,8 @@ from etils import epath
 
 from laser_jax.messages import UserError, say
 from laser_jax.models import saved
-from laser_jax.models.card import Card
-from laser_jax.training import devices, storage
-from laser_jax.training.runs import RunFolder
+from laser_jax.runs import storage
+from laser_jax.runs.folder import RunFolder
 
 
 class Checkpoints:
@@ -71,9 +70,7 @@ def read_newest(folder: epath.Path, templates: Mapping[str, Any] | None = None) 
 
 def read_model(run: RunFolder, step: int | None = None) -> saved.Saved:
     """The model at one of the run's checkpoints, or at its newest."""
-    description = run.description()
-    with saved.described_by(run.name):
-        card = Card.from_json(description["card"])
+    card = run.card()
     if step is None:
         step, items = read_newest(run.checkpoints)
         if step < (planned := run.read("config.json")["num_steps"]):
@@ -88,13 +85,8 @@ def read_model(run: RunFolder, step: int | None = None) -> saved.Saved:
 
 def set_aside_after(folder: epath.Path, step: int) -> None:
     """Move damaged checkpoints out of the way of the steps that will replace them."""
-    damaged = [later for later in steps(folder) if later > step]
-    if not devices.agree(step):  # It also waits until no host is still reading.
-        raise UserError(f"The hosts read different checkpoints from {folder}. Check that all see it, and start again.")
-    if devices.is_lead():
-        for later in damaged:
-            (folder / str(later)).rename(folder.parent / f"damaged-checkpoint-{later}-{os.getpid()}")
-    devices.agree(step)
+    for damaged in (later for later in steps(folder) if later > step):
+        (folder / str(damaged)).rename(folder.parent / f"damaged-checkpoint-{damaged}-{os.getpid()}")
 
 
 def _read_if_sound(path: epath.Path, templates: Mapping[str, Any]) -> dict[str, Any] | None:

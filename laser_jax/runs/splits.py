@@ -5,7 +5,7 @@ Neighbours in a video are near copies, so nothing is held out at random.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -28,7 +28,6 @@ HASH_PREFIX = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}[-_]|[0-9a
 ROBOFLOW_SUFFIX = re.compile(r"_[a-z]+\.rf\.[0-9a-f]+$")
 
 Kinds = Sequence[object] | None  # Of each item, such as whether it has a target. Training must keep some of each.
-HoldOut = Callable[[Sequence[str], Kinds], np.ndarray]
 
 
 def held_out_names(names: Iterable[str], numbered: bool = False) -> dict[str, str]:
@@ -65,18 +64,15 @@ def hold_out(names: Sequence[str], kinds: Kinds = None) -> np.ndarray:
     """Mark the items to validate on. `names` are in natural order."""
     plain = without_hashes(names)
     if plain == list(names):
-        return hold_out_as_named(names, kinds)
+        return _in_order(names, kinds)
     order = sorted(range(len(names)), key=lambda index: files.natural_order(plain[index]))
     held = np.zeros(len(names), bool)
-    held[order] = hold_out_as_named([plain[i] for i in order], [kinds[i] for i in order] if kinds else None)
+    held[order] = _in_order([plain[i] for i in order], [kinds[i] for i in order] if kinds else None)
     return held
 
 
-def hold_out_as_named(names: Sequence[str], kinds: Kinds = None) -> np.ndarray:
-    """Mark whole clips if there are enough, or else contiguous blocks of each.
-
-    Runs that store no names were split by just this, so its results must not change.
-    """
+def _in_order(names: Sequence[str], kinds: Kinds = None) -> np.ndarray:
+    """Mark whole clips if there are enough, or else contiguous blocks of each."""
     by_clip = defaultdict(list)
     for index, name in enumerate(names):
         by_clip[clip_of(name)].append(index)

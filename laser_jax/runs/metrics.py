@@ -13,7 +13,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 
 from laser_jax.media import files
-from laser_jax.training.runs import RunFolder
+from laser_jax.runs.folder import RunFolder
 
 NAME = "metrics.jsonl"
 

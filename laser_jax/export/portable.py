@@ -62,7 +62,7 @@ def _to_onnx(tflite: bytes, names: dict[str, str], metadata: dict[str, str]) -> 
     import onnx
     import tf2onnx
 
-    from laser_jax import plain_onnx
+    from laser_jax.export import plain_onnx
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory() as folder:

@@ -5,7 +5,7 @@ import io
 from laser_jax.messages import UserError, say
 from laser_jax.models import saved
 from laser_jax.models.saved import Saved
-from laser_jax.training.runs import BEST_MODEL, RunFolder
+from laser_jax.runs.folder import BEST_MODEL, RunFolder
 
 
 def keep_if_better(run: RunFolder, model: Saved, step: int, score: str, value: float, lower_is_better: bool) -> None:

@@ -20,12 +20,12 @@ from laser_jax import defaults
 from laser_jax.media import files
 from laser_jax.messages import UserError, say
 from laser_jax.models.card import Card
-from laser_jax.models.saved import FORMAT_VERSION, checked_format
-from laser_jax.training import origins, storage
+from laser_jax.models.saved import FORMAT_VERSION, checked_format, described_by
+from laser_jax.runs import origins, storage, upgrade
 
-BEST_MODEL = "best.npz"
+BEST_MODEL, SPLIT = "best.npz", "split.json"
 # Besides run.json.
-WRITTEN_FILES = ("config.json", "metrics.jsonl", "scores.json", "report.html", "split.json", BEST_MODEL)
+WRITTEN_FILES = ("config.json", "metrics.jsonl", "scores.json", "report.html", SPLIT, BEST_MODEL)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,8 +83,12 @@ class RunFolder:
 
     def config(self) -> ConfigDict:
         """The run's config, as it would be written today."""
-        stored = _without_keys(self.read("config.json"), defaults.RETIRED)
-        return ConfigDict(_with_values(stored, self._implied_values()))
+        return ConfigDict(upgrade.upgraded(self.read("config.json")))
+
+    def card(self) -> Card:
+        description = self.description()
+        with described_by(self.name):
+            return Card.from_json(description["card"])
 
     def continuing(self, config: ConfigDict) -> ConfigDict:
         """The config to resume with. A key that the run predates keeps the run's behaviour, unless the user set it."""
@@ -99,9 +103,7 @@ class RunFolder:
 
     def _implied_values(self) -> dict[str, Any]:
         """The value that the run has for each key that its `config.json` lacks."""
-        stored = flatten(self.read("config.json"))
-        default = flatten(defaults.for_task(stored["task"]).to_dict())
-        return {key: defaults.FORMAT_1_VALUES.get(key, value) for key, value in default.items() if key not in stored}
+        return upgrade.implied_values(self.read("config.json"))
 
     def write(self, name: str, text: str) -> None:
         if self.remote:  # An object appears whole by itself.
@@ -165,6 +167,10 @@ class RunFolder:
         if changed_data and not changes and not any(now.get(key) for key in defaults.LOCATIONS):
             say(f"The built-in set has changed since {self.name} began. The run carries on with today's.")
             return
+        same_places = all(before.get(key) == now.get(key) for key in defaults.LOCATIONS)
+        if changed_data and not changes and same_places and not (self.path / SPLIT).exists():
+            say(f"{self.name} does not list what it held out. It carries on with today's split of its data.")
+            return
         changes = changes or [f"the data's {key} changed" for key in changed_data]
         if changes:
             message = f"{self.name} holds a different run: {'; '.join(changes)}. Give the new run its own --workdir."
@@ -216,11 +222,6 @@ def _acquire(lock: filelock.BaseFileLock, path: Path) -> None:
 def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
     """A config's values by their dotted keys, such as `data.path`."""
     return traverse_util.flatten_dict(dict(tree), sep=".")
-
-
-def _with_values(tree: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    flat = traverse_util.flatten_dict(tree, keep_empty_nodes=True, sep=".")
-    return traverse_util.unflatten_dict(flat | values, sep=".")
 
 
 def _without_keys(tree: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
