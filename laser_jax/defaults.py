@@ -29,6 +29,11 @@ FREE_ON_RESUME = frozenset(
 )
 # These say where files lie. A resumed run compares the files' content instead.
 LOCATIONS = frozenset({"data.path", "data.eval_path", "data.backgrounds", "data.inputs", "data.targets"})
+# A run on one of these carries on when a release renders it anew. Each name gives the set that it means today.
+BUILT_IN_SETS = {
+    **{name: name for name in ("laser_beams", "laser_beams_large", "laser_spots", "laser_stripes", "dusty_pairs")},
+    "laser_beams_visible": "laser_beams",
+}
 # Under these, a config names its own keys, and more may be added to it.
 OPEN = ("model.", "optimizer.", "task_settings.", "target_settings.", "loss_settings.", "data.eval_sets.")
 MINIMA = {

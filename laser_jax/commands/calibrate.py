@@ -104,7 +104,7 @@ def _from_gauges(values: flags.FlagValues, sources: list[Source]) -> Evidence:
 def _facts(found: Rig, figures: dict[str, float]) -> dict[str, str]:
     errors, (near, far) = found.errors, found.depth_mm
     facts = {
-        "Error": f"{errors['held_out_mm']:.3g} mm RMS, on each board or block as the others measure it",
+        "Accuracy": f"{errors['held_out_mm']:.3g} mm RMS, on each board or block as the others measure it",
         "Resolution": f"{errors['mm_per_px']:.3g} mm for each pixel that the line moves",
         "Depths covered": f"{near:g} to {far:g} mm from the camera",
         "Reprojection": f"{errors['reprojection_px']:.2f} px RMS",

@@ -1,4 +1,8 @@
-"""A model as ONNX or TFLite, with its preprocessing and decoding inside: jax2tf, then TFLite, then tf2onnx."""
+"""A model as ONNX or TFLite, with its preprocessing and decoding inside: jax2tf, then TFLite, then tf2onnx.
+
+jax2onnx would be shorter. But its version 0.20 gives a graph that does not run for the residual restorers, and it
+brings twenty packages, which hold Orbax back to 0.11.
+"""
 
 import contextlib
 import importlib.util

@@ -74,7 +74,7 @@ class Scan:
             yield f"{share:.0%} of the points are extrapolated, beyond the calibrated depths of {near:g} to {far:g} mm."
         if self.unseen_mm2:
             count = sum(figures.unseen > 0 for figures in self.figures)
-            yield f"{count} profiles have a long hole. These cover {self.unseen_mm2:.0f} mm², and add no volume."
+            yield f"There is a long hole in {count} of the profiles. Those {self.unseen_mm2:.0f} mm² add no volume."
         if self.turn_deg is not None and self.turn_deg < WHOLE_TURN_DEG:
             yield f"The table turned by {self.turn_deg:.0f}°, so the volume is of that sector alone."
         if self.left_out.behind or self.left_out.reflections:

@@ -164,10 +164,11 @@ class RunFolder:
                 f"it trained on {'a dataset of your own' if recorded.own_dataset else 'the data of its config'}"
             )
         changed_data = [key for key in data if identity.get(key) != data[key]]
-        if changed_data and not changes and not any(now.get(key) for key in defaults.LOCATIONS):
+        is_built_in = all(not now.get(key) or now[key] in defaults.BUILT_IN_SETS for key in defaults.LOCATIONS)
+        same_places = all(before.get(key) == now.get(key) for key in defaults.LOCATIONS)
+        if changed_data and not changes and same_places and is_built_in:
             say(f"The built-in set has changed since {self.name} began. The run carries on with today's.")
             return
-        same_places = all(before.get(key) == now.get(key) for key in defaults.LOCATIONS)
         if changed_data and not changes and same_places and not (self.path / SPLIT).exists():
             say(f"{self.name} does not list what it held out. It carries on with today's split of its data.")
             return

@@ -15,7 +15,7 @@ from laser_jax.synthetic.realistic import lines
 
 
 class _Rendered(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    VERSION = tfds.core.Version("1.0.0")
+    VERSION = tfds.core.Version("2.0.0")  # It changes whenever a renderer does.
     COUNTS: ClassVar[dict[str, int]]
     SIZE: ClassVar[tuple[int, int]]
 
@@ -58,13 +58,6 @@ class LaserBeams(_Targets):
         return lasers.beam_frame(rng, self.SIZE)
 
 
-class LaserBeamsVisible(LaserBeams):
-    """The same, but a beam that would end on a blown-out lamp or rail is drawn elsewhere."""
-
-    def frame(self, rng: np.random.Generator) -> tuple[Rgb, lasers.Points | None]:
-        return lasers.beam_frame(rng, self.SIZE, visible_ends=True)
-
-
 class LaserBeamsLarge(LaserBeams):
     """Beams at the one size that the original detector reads."""
 
@@ -83,7 +76,6 @@ class LaserSpots(_Targets):
 class LaserStripes(_Rendered):
     """Realistic frames with the vertices and width of each stripe, and polygons around doubtful light."""
 
-    VERSION = tfds.core.Version("2.0.0")  # It changes whenever the realistic renderer does.
     SIZE, COUNTS = (256, 256), {"train": 1500, "validation": 100}
 
     def _info(self) -> tfds.core.DatasetInfo:
@@ -118,7 +110,4 @@ class DustyPairs(_Rendered):
         return dict(zip(("input", "label"), lasers.dusty_pair(rng, self.SIZE), strict=True))
 
 
-BUILDERS = {
-    builder.name: builder
-    for builder in (LaserBeams, LaserBeamsVisible, LaserBeamsLarge, LaserSpots, LaserStripes, DustyPairs)
-}
+BUILDERS = {builder.name: builder for builder in (LaserBeams, LaserBeamsLarge, LaserSpots, LaserStripes, DustyPairs)}

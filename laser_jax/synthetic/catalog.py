@@ -11,7 +11,7 @@ from typing import Any
 import filelock
 from PIL import Image
 
-from laser_jax import runtime
+from laser_jax import defaults, runtime
 from laser_jax.messages import UserError, progress, say
 from laser_jax.runs import splits
 
@@ -56,8 +56,8 @@ def _builder(name: str) -> Any:
         from laser_jax.synthetic.builders import BUILDERS
 
         tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Its constructors would look for metadata in a bucket.
-        if name in BUILDERS:
-            return BUILDERS[name]()
+        if name in defaults.BUILT_IN_SETS:
+            return BUILDERS[defaults.BUILT_IN_SETS[name]]()
         with contextlib.suppress(tfds.core.registered.DatasetNotFoundError):
             return tfds.core.read_only_builder.builder_from_files(name)
         with contextlib.suppress(tfds.core.registered.DatasetNotFoundError, ValueError):

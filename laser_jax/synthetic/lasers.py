@@ -66,10 +66,10 @@ def random_spot(rng: Rng, size: Size) -> Points:
     return rng.uniform(1, np.array(size) - 2, (1, 2))
 
 
-def beam_scene(rng: Rng, size: Size, visible_ends: bool = False) -> tuple[Scene, Points | None]:
+def beam_scene(rng: Rng, size: Size) -> tuple[Scene, Points | None]:
     """The target is the longest laser line within about 30° of vertical.
 
-    With `visible_ends`, it never ends on a blown-out lamp or rail, where nobody could tell the label from the picture.
+    It never ends on a blown-out lamp or rail, where nobody could tell the label from the picture.
     """
     scene = scenery.backdrop(rng, size, dark_share=0.75)
     scene = np.minimum(scene * min(1, 0.55 / np.percentile(scene[::8, ::8], 95)), 0.8)  # Leave the beam room to show.
@@ -88,7 +88,7 @@ def beam_scene(rng: Rng, size: Size, visible_ends: bool = False) -> tuple[Scene,
     if rng.random() > PRESENT_SHARE:
         return scene, None
     ends, drawn = _beam_ends(rng, size)
-    for _ in range(PLACES_TRIED if visible_ends else 0):
+    for _ in range(PLACES_TRIED):
         if any(_is_blown_out(scene, end) for end in ends):
             ends, drawn = _beam_ends(rng, size)
     if rng.random() < 0.25:  # A line that would be the target, if the frame had no longer one.
@@ -97,8 +97,8 @@ def beam_scene(rng: Rng, size: Size, visible_ends: bool = False) -> tuple[Scene,
     return scene, ends
 
 
-def beam_frame(rng: Rng, size: Size, visible_ends: bool = False) -> tuple[Rgb, Points | None]:
-    scene, ends = beam_scene(rng, size, visible_ends)
+def beam_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
+    scene, ends = beam_scene(rng, size)
     return camera.film(scene, rng, dust=sometimes(rng, 0.7, rng.uniform(0, 0.5))), ends
 
 

@@ -64,6 +64,15 @@ def test_the_original_folder_trains_unedited_and_is_the_original_config(cli, fol
     assert laser_jax.load("ours").saved.variables["params"]["conv1"]["kernel"].std() == pytest.approx(0.001, rel=0.1)
 
 
+def test_the_solver_trains_from_the_image_folders_where_there_is_no_h5_file(cli, folder):
+    for path in (*folder.glob("*.h5"), *folder.glob("*.txt")):
+        path.unlink()
+    made.pair_set(folder)
+    cli(f"--config=caffe:{folder}/CNN_solver.prototxt", "--config.num_steps=30", "--workdir=solver")
+    cli(*made.flags("srcnn_original", data__path=folder, num_steps=30), "--workdir=ours")
+    np.testing.assert_allclose(made.weights("ours"), made.weights("solver"), atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [

@@ -67,7 +67,7 @@ READER_WEIGHTS = {
 class Beam(PointTarget):
     name = "beam"
     config = "detect"
-    built_in_data = "laser_beams_visible"
+    built_in_data = "laser_beams"
     point_count = 2
     label_columns = ("x1", "y1", "x2", "y2")
     labelme_shapes = ("line", "linestrip")

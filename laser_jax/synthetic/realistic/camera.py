@@ -10,6 +10,8 @@ from laser_jax.synthetic.light import Rng, Scene, log_uniform, sometimes
 from laser_jax.synthetic.realistic.drawing import blurred, noise
 
 SHARPENING_PX = 1.5  # The σ of a camera's unsharp mask.
+WHITENING_SHARE = 0.25
+BLOWN_OUT_LEVEL = 245
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Camera:
     saturation: float
     keeps_hue: bool  # Most cameras let bright light clip to white. Some keep it as a pure colour.
     blooming: float  # The share of what one channel can't hold that spills into the others, and so whitens them.
+    whitening_px: int  # How far around a blown-out highlight the camera removes colour, to hide fringes.
     mosaic: bool  # Whether colour is interpolated plainly from a Bayer mosaic, which tints fine lines and edges.
     fringe_px: float  # How far the lens shifts red one way and blue the other.
     black_level: float  # Negative where the shadows are crushed, and positive where they are lifted.
@@ -38,6 +41,7 @@ class Camera:
             saturation=rng.uniform(0.5, 1.1) if surveillance else rng.uniform(0.8, 1.9),
             keeps_hue=rng.random() < 0.3,
             blooming=sometimes(rng, 0.2, log_uniform(rng, 0.1, 2)),
+            whitening_px=int(rng.integers(1, 4)) if rng.random() < WHITENING_SHARE else 0,
             mosaic=not grey and rng.random() < 0.15,
             fringe_px=sometimes(rng, 0.3, rng.uniform(-1, 1)),
             black_level=sometimes(rng, 0.6, rng.uniform(-0.12, 0.06)),
@@ -68,12 +72,16 @@ class Camera:
             picture = _demosaiced(picture)
         if self.blur_px:
             picture = blurred(picture, self.blur_px)
-        if not (self.sharpening or self.colour_smear_px):
+        if not (self.sharpening or self.colour_smear_px or self.whitening_px):
             return picture
         luma, *chroma = cv2.split(cv2.cvtColor(picture, cv2.COLOR_RGB2YCrCb))
         luma = cv2.addWeighted(luma, 1 + self.sharpening, blurred(luma, SHARPENING_PX), -self.sharpening, 0)
         if self.colour_smear_px:
             chroma = [blurred(plane, self.colour_smear_px) for plane in chroma]
+        if self.whitening_px:
+            reach = np.ones((2 * self.whitening_px + 1,) * 2, np.uint8)
+            kept = 1 - blurred(cv2.dilate((luma >= BLOWN_OUT_LEVEL).astype(np.float32), reach), 0.7)
+            chroma = [(128.5 + kept * (plane - np.float32(128))).astype(np.uint8) for plane in chroma]
         return cv2.cvtColor(cv2.merge([luma, *chroma]), cv2.COLOR_YCrCb2RGB)
 
     def add_noise(self, frame: Rgb, rng: Rng) -> Rgb:

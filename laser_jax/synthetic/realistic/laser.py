@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import cv2
 import numpy as np
 from jaxtyping import Float
 
@@ -18,6 +19,7 @@ WAVELENGTHS = {
     "infrared": (0.03, (0.7, 0.15, 0.6), (1, 0.45, 1)),  # It leaks through all three filters, and looks lilac.
 }
 CLEAN_SHARE = 0.25
+BOUNCE_SHARE = 0.15
 BLACKEST_SURFACE = 0.03  # Even coal reflects this much.
 GLARING_POWER = 15  # A brighter laser is used only where little of it scatters, or its glow would fill the frame.
 
@@ -69,6 +71,11 @@ class Laser:
             glow += log_uniform(rng, 0.02, 0.5) * blurred(light, rng.uniform(10, 50)) * on_surface.clip(0, 2)
         if rng.random() < 0.15:  # Plastic and skin light up from within, far more than their neighbours do.
             glow += log_uniform(rng, 0.2, 1.5) * blurred(light, self.sigma + rng.uniform(4, 14)) * on_surface.clip(0, 2)
+        if rng.random() < BOUNCE_SHARE:  # Light bounces off a block's face, and so glows on one side alone.
+            spread = rng.uniform(4, 16)
+            aside = np.float32([[1, 0, 0], [0, 1, 0]])
+            aside[:, 2] = rng.choice([-1, 1], 2) * rng.uniform(1, 2.5, 2) * spread
+            glow += log_uniform(rng, 0.02, 0.3) * cv2.warpAffine(blurred(light, spread), aside, size)
         light += scatter * glow
         if not self.is_clean and rng.random() < 0.75:
             light *= np.exp(log_uniform(rng, 0.08, 0.6) * noise(rng, size, log_uniform(rng, 1, 3 + self.sigma / 6)))

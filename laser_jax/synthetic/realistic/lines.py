@@ -76,7 +76,7 @@ def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
 def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     """Mostly a beam near vertical, among other lines of the same laser that lie flatter or are shorter."""
     if rng.random() < PLAIN_BEAM_SHARE:
-        return labels.of_plain_frame(*lasers.beam_frame(rng, size, visible_ends=True))
+        return labels.of_plain_frame(*lasers.beam_frame(rng, size))
     is_present = rng.random() < lasers.PRESENT_SHARE
     while True:
         shot = Shot.random(rng, size, photos, plant_share=0.8)
