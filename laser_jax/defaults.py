@@ -118,7 +118,7 @@ def restoration() -> ConfigDict:
     config.data.poisson = _level()  # The photons that make white.
     config.data.noise = _level()  # The σ of Gaussian noise, in levels out of 255.
     config.data.jpeg = _level()  # The quality.
-    config.data.clip_noise = True  # False neither clips nor rounds the noisy image, as in the denoising papers.
+    config.data.clip_noise = True  # False does not clip the noisy image, as in the denoising papers.
     config.data.degradation = ""  # "any_noise", or your own as module:function, from a patch and a numpy Generator.
     config.data.channels = "auto"  # "luma" or "rgb". "auto" is luma for grey images and plain super-resolution.
     config.data.label_channel = "same"  # "red" trains against the labels' first channel, as the MATLAB scripts did.

@@ -76,7 +76,8 @@ def _camera(board: Board, poses: list[Pose], size: tuple[int, int], known: Camer
         if len(poses) < LEAST_POSES:
             raise UserError(
                 f"Only {len(poses)} of the poses show {board}, and it takes {LEAST_POSES}. Check --board and "
-                "--pattern, and that the whole board is sharp and in view."
+                "--pattern, and that the whole board is sharp and in view. Photos named "
+                "NAME_laser1 and NAME_laser2 are one pose."
             )
         camera, focal_doubt = (known, 0.0) if known else _intrinsics(board, poses, size)
         misses = np.array([pose.place(board, camera) for pose in poses])

@@ -72,7 +72,7 @@ def read(path: Path, frame_size: tuple[int, int]) -> Camera:
         )
         camera = Camera(matrix.reshape(3, 3), distortion)
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-        why = f" ({error})" if isinstance(error, ValueError) else ""
+        why = f" ({' '.join(str(error).split())})" if isinstance(error, ValueError | yaml.YAMLError) else ""
         raise UserError(
             f"{path} holds no camera{why}. It must be YAML with camera_matrix and distortion_coefficients, as OpenCV "
             "and ROS write it."

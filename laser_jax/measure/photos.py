@@ -7,7 +7,7 @@ from typing import NamedTuple
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError
 
-ROLE = re.compile(r"(.*?)[ _-](off|laser[ _-]?([0-9]{0,2}))", re.IGNORECASE)
+ROLE = re.compile(r"(.*?)[ _-](off|laser(?:[ _-]?([1-9]))?)", re.IGNORECASE)  # `laser_01` numbers a photo.
 
 
 class Role(NamedTuple):

@@ -54,7 +54,10 @@ class Rig:
 
     def plane(self, laser: int) -> Plane:
         if not 1 <= laser <= len(self.planes):
-            raise UserError(f"This rig has no laser {laser}. It has {len(self.planes)}, numbered from 1.")
+            raise UserError(
+                f"This rig has no laser {laser}. It has {len(self.planes)}, numbered from 1. "
+                f"A frame named NAME_laser{laser} is taken to show that one."
+            )
         return self.planes[laser - 1]
 
     def as_json(self) -> dict[str, Any]:

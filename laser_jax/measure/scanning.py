@@ -59,10 +59,13 @@ class Scan:
             if not section.shows_bed:
                 yield f"Laser {laser} shows no {bed} in these frames, so heights may be off. Give --empty."
             elif abs(offset_mm) > MOVED_PX * section.mm_per_px:
+                advice = "If the rig has moved, calibrate it again."
+                if rig.axes and rig.axes.source == "board" and offset_mm < 0:
+                    advice = "Unless that is the board's thickness, the rig has moved: calibrate it again."
                 yield (
                     f"Laser {laser} shows the {bed} up to {abs(offset_mm):.1f} mm "
                     f"{'above' if offset_mm > 0 else 'below'} where the calibration puts it. Heights count from the "
-                    f"{bed} in these frames. If the rig has moved, calibrate it again."
+                    f"{bed} in these frames. {advice}"
                 )
         if not rig.axes:
             yield (
@@ -101,7 +104,9 @@ def measure(
     samples = {laser: [traced.light(n) for n in spread(numbers, SAMPLE_FRAMES)] for laser, numbers in of_laser.items()}
     scan = Scan({laser: Section(rig, laser, sample, empty, depth_mm) for laser, sample in samples.items()})
     spans = {
-        laser: profiles.usual_span([section.profile(light, LeftOut()) for light in samples[laser]], movement.is_turn)
+        laser: profiles.usual_span(
+            [section.profile(light, LeftOut()) for light in samples[laser]], movement.is_turn, section.mm_per_px
+        )
         for laser, section in scan.sections.items()
     }
     figures_of = profiles.on_a_turntable if movement.is_turn else profiles.on_a_bed

@@ -189,7 +189,7 @@ class Section:
     def _first_hits(self, placed: Profile) -> np.ndarray:
         """A ray meets one surface. Of two stripes on a ray, one under the bed gives way, or else the fainter."""
         is_kept, rays = np.ones(len(placed.light), bool), placed.light["pixel"] @ self._along_line
-        stripes = _stripes(placed.light)
+        stripes = stripes_of(placed.light)
         if len(stripes) < 2:
             return is_kept
 
@@ -211,7 +211,7 @@ class Section:
         return is_kept
 
 
-def _stripes(light: np.ndarray) -> list[slice]:
+def stripes_of(light: np.ndarray) -> list[slice]:
     starts = np.flatnonzero(np.diff(light["stripe"], prepend=-1))
     return [slice(*ends) for ends in itertools.pairwise([*starts.tolist(), len(light)])]
 

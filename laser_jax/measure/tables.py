@@ -1,5 +1,6 @@
 """The two tables that people write: the gauges' heights, and a scan's measured positions."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
@@ -22,16 +23,22 @@ def heights(path: Path, sources: Sequence[Source]) -> dict[Source, float]:
 
 
 def positions(path: Path, sources: Sequence[Source]) -> Movement:
-    tables = {(key, unit): _column(path, key, unit) for key in ("file", "frame") for unit in ("travel_mm", "turn_deg")}
-    found = [(key, unit, values) for (key, unit), values in tables.items() if values is not None]
-    if not found or len({unit for _, unit, _ in found}) > 1:
-        raise UserError(f"{path} needs a header with `file` or `frame`, and with one of `travel_mm` and `turn_deg`.")
-    key, unit, values = found[-1 if sources[0].is_video else 0]
+    """A video's frames go by their numbers. Stills go by their names, or else by their numbers in order."""
+    keys = ("frame",) if sources[0].is_video else ("file", "frame")
+    for key in keys:
+        tables = {unit: _column(path, key, unit) for unit in ("travel_mm", "turn_deg")}
+        if found := [(unit, values) for unit, values in tables.items() if values is not None]:
+            break
+    if len(found) != 1:
+        named = " or ".join(f"`{key}`" for key in keys)
+        raise UserError(f"{path} needs a header with {named}, and with one of `travel_mm` and `turn_deg`.")
+    unit, values = found[0]
     source_of, measured = _Names(sources), dict[Path | int, float]()
     for name, (where, value) in values.items():
-        if key == "frame" and not (name.isascii() and name.isdecimal()):
+        number = re.fullmatch(r"([0-9]+)([.,]0{1,2})?", name)  # A spreadsheet may give it decimals.
+        if key == "frame" and not number:
             raise UserError(f"{where}: `frame` must hold a frame's number, counted from 0.")
-        measured[int(name) if key == "frame" else source_of(name, where).name] = value
+        measured[int(number[1]) if key == "frame" and number else source_of(name, where).name] = value
     return Movement(is_turn=unit == "turn_deg", measured=measured)
 
 
@@ -43,7 +50,7 @@ def _column(path: Path, key: str, name: str) -> dict[str, tuple[str, float]] | N
         return None
     decimals, values = sheet.decimals(header, [column]), dict[str, tuple[str, float]]()
     for where, row in sheet.rows(header):
-        if row[key] in values and (key == "frame" or "frame" not in row):
+        if row[key] in values:
             raise UserError(f"{where} names {row[key]} again. Delete one of the two rows.")
         values[row[key]] = where, number_among(row[column], decimals, where)
     return values

@@ -166,7 +166,7 @@ class RunFolder:
         changed_data = [key for key in data if identity.get(key) != data[key]]
         is_built_in = all(not now.get(key) or now[key] in defaults.BUILT_IN_SETS for key in defaults.LOCATIONS)
         same_places = all(before.get(key) == now.get(key) for key in defaults.LOCATIONS)
-        if changed_data and not changes and same_places and is_built_in:
+        if changed_data and not changes and same_places and is_built_in and not origin.own_dataset:
             say(f"The built-in set has changed since {self.name} began. The run carries on with today's.")
             return
         if changed_data and not changes and same_places and not (self.path / SPLIT).exists():

@@ -125,8 +125,8 @@ def without_hashes(names: Sequence[str]) -> list[str]:
 
 def clip_of(name: str) -> str:
     """`day1/clip07_0014.jpg` is in the clip `day1/clip07`, and `shift.mp4#120` in `shift.mp4`."""
-    video, is_frame, _ = name.rpartition("#")
-    if is_frame:
+    video, is_frame, number = name.rpartition("#")
+    if is_frame and number.isdecimal():
         return video
     path = PurePosixPath(name)
     return str(path.parent / re.sub(r"[\W_]*[0-9]+\W*$", "", ROBOFLOW_SUFFIX.sub("", path.stem)))

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import os
+from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -9,6 +11,7 @@ import jax
 import optax
 from ml_collections import ConfigDict
 
+from laser_jax.models import saved
 from laser_jax.models.modules import Variables
 from laser_jax.training import feed, optimizers, transfer
 from laser_jax.training.task import Batch, LossTerms, Trainable
@@ -37,6 +40,10 @@ class Parts:
         """Random variables, with whatever fits of `config.init` in their place."""
         variables = self.task.init(key)
         return variables if self.start is None else transfer.taken(self.start, variables)
+
+    def save(self, variables: Variables, path: str | os.PathLike[str]) -> None:
+        """Write an `.npz` model, which `load` and `--model` take. A beam or a spot is calibrated first."""
+        saved.write_npz(saved.Saved(self.task.card, self.task.finish(variables)), Path(path))
 
     def loss(self, variables: Variables, batch: Batch, key: jax.Array) -> tuple[LossTerms, Variables]:
         """The named terms, whose sum is minimised, and the statistics that the forward pass changed."""

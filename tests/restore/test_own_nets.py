@@ -30,7 +30,7 @@ def test_a_pixel_shuffle_net_trains_with_a_loss_of_its_own_and_is_scored_and_use
 
     cli("predict", "--model=run", "--trust_code", f"--input={pairs / 'TrainLabels/0.png'}", "--output=out")
     assert Image.open("out/0.png").size == (120, 108)
-    with pytest.raises(UserError, match="enlarges by 3 itself"):
+    with pytest.raises(UserError, match="trained for ×3"):
         laser_jax.load("run", scale=2, trust_code=True)
 
 

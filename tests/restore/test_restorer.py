@@ -17,6 +17,7 @@ from laser_jax.media import images
 from laser_jax.restore import colour, tiles
 from laser_jax.restore.data import layouts
 from laser_jax.restore.metrics import psnr, ssim
+from laser_jax.training import feed
 from tests import made
 from tests.restore.restorers import random_restorer, task_for
 
@@ -127,8 +128,9 @@ def test_a_set_larger_than_the_pool_stays_within_it(pairs):
 
 
 def test_jpeg_degrades_in_colour(pairs):
-    both = task_for("restore", data__path=str(pairs / "TrainLabels"), data__jpeg=10, data__window=8).sampler.load(0)
-    assert both.shape[2] == 6 and 10 < psnr(both[..., :3], both[..., 3:], 255) < 30
+    sampler = task_for("restore", data__path=str(pairs / "TrainLabels"), data__jpeg=10, data__window=8).sampler
+    batch = feed.batch_maker(sampler)(0)
+    assert batch["input"].shape[3] == 3 and 10 < psnr(batch["input"], batch["target"], 1) < 30
 
 
 def test_pairs_go_by_natural_order_and_a_slip_is_refused(pairs):

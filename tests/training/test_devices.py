@@ -135,9 +135,8 @@ def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss(beams, pairs, t
         rng = np.random.default_rng(0)
         variables = jax.tree.map(lambda leaf: rng.normal(0, 0.05, leaf.shape).astype(np.float32), shapes)  # noqa: B023
         pixels = rng.integers(0, 255, (2, *job.sampler.window, job.sampler.load(0).shape[2]), np.uint8)
-        losses.append(
-            jax.jit(job.loss)(variables, job.sampler.plan(0).labels | {"pixels": pixels}, jax.random.key(0))[0]
-        )
+        batch = job.sampler.plan(0).labels | job.sampler.arrays(pixels)
+        losses.append(jax.jit(job.loss)(variables, batch, jax.random.key(0))[0])
     losses = [sum(terms.values()) for terms in losses]
     assert losses[1].dtype == np.float32
     assert losses[1] != losses[0] and float(losses[1]) == pytest.approx(float(losses[0]), rel=0.02)

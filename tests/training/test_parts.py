@@ -43,7 +43,9 @@ def test_the_loop_in_the_docs_gets_the_weights_that_train_gets(pairs):
     exec(loop.replace("config.num_steps = 200", smaller) + own_dataset + loaded, names := {})
     laser_jax.train(names["config"], "plain")
     trained, brighter = (laser_jax.load(run).variables for run in ("plain", "runs/brighter"))
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), names["variables"], trained)
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), laser_jax.load("mine.npz").variables, trained
+    )
     assert not np.allclose(*(each["params"]["Conv_3"]["kernel"] for each in (trained, brighter)), atol=1e-7)
     assert np.abs(names["saliency"][:, 32, 32]).min() > 0
     with pytest.raises(laser_jax.UserError, match="it trained on a dataset of your own"):

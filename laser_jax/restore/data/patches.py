@@ -37,7 +37,7 @@ class PatchFormat:
 
     def unpack(self, windows: Any) -> tuple[Any, Any]:
         """A batch's inputs and targets, with white at 1."""
-        stacked = windows.astype(np.float32) / self.peak
+        stacked = windows.astype(np.float32) * np.float32(1 / self.peak)  # XLA and numpy would divide differently.
         inputs, targets = stacked[..., : self.input_channels], stacked[..., self.input_channels :]
         return inputs, centre(depth_to_space(targets, self.scale), self.target_size)
 
