@@ -13,7 +13,7 @@ work=${2:-runs/bundled}
 # the reader of the bundled stripe model, which knows laser light best: rebuild that first.
 freeze=""
 case $model in
-  stripe) config=detect_stripe init="" count=42000 size=256x256 steps=68000 rate=0.005 light=0.0 flips=none threshold=0.5 ;;
+  stripe) config=detect_stripe init="" count=42000 size=256x256 steps=110000 rate=0.005 light=0.0 flips=auto threshold=0.5 ;;
   beam) config=detect init=stripe freeze=reader count=15000 size=256x320 steps=32000 rate=0.003 light=0.2 flips=auto threshold=0.85 ;;
   spot) config=detect_spot init="" count=30000 size=256x256 steps=20000 rate=0.004 light=0.2 flips=auto threshold=0.5 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
@@ -55,8 +55,8 @@ train "$run" "$init" "$steps" "$rate" --config.calibration_frames=1000
 # Small frames are quick to learn from. But only large ones show what a heap does and how much length should count, so
 # the beam's evidence is weighed again on those, after one step that moves no weight.
 if [[ $model == beam ]]; then
-  render "$run-large-train" 384x512 700 2
-  train "$run-large" "$run" 1 0.0 --config.calibration_frames=700
+  render "$run-large-train" 384x512 1400 2
+  train "$run-large" "$run" 1 0.0 --config.calibration_frames=1400
   run=$run-large
 fi
 python -m laser_jax.main export --model="$run" --output="$root/laser_jax/bundled/$model.npz" --overwrite

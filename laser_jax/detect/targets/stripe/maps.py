@@ -12,7 +12,7 @@ OVERRUN_STEPS = 8  # A strip runs this far past its chain's ends, so that the re
 GUIDE_SIGMA = 3.0  # In steps. A chain's points scatter, and its strip follows them smoothed by this much.
 BACKBONE_SHARE = 0.5  # The backbone sees much of the scene that a strip does not, so its logit still counts this much.
 LEAST_BACKBONE_LOGIT = -2.0  # Its cells are too coarse to say where a line ends, so it can't overrule a sure reader.
-EVEN_LOGIT = 1.0  # At this sum, a row is as likely laser as not. It is above 0 because the two nets often err together.
+EVEN_LOGIT = 0.5  # At this sum, a row is as likely laser as not. It is above 0 because the two nets often err together.
 
 
 def verdict(reader_logit: AnyArray, backbone_logit: AnyArray) -> AnyArray:
