@@ -44,22 +44,26 @@ class Seam:
     heading: int  # The points at a piece's end that give its direction.
     gap_share: float = 0  # The gap may also be this share of the two pieces together,
     sidestep_per_gap: float = 0  # and the sidestep grows with it.
+    crossing: float = 0  # The gap may be this long where another line runs through it.
 
 
-def joined(pieces: Sequence[Polyline], seam: Seam) -> list[Polyline]:
-    """Join the pieces that carry on from one another, across the shortest gaps first. Points are about 1 px apart."""
+def joined(pieces: Sequence[Polyline], seam: Seam, drawn: np.ndarray | None = None) -> list[Polyline]:
+    """Join the pieces that carry on from one another, across the shortest gaps first.
+
+    Points are about 1 px apart. `drawn` is an image that is not 0 where a line runs, to tell a crossing from a gap.
+    """
     lines = list(pieces)
-    while len(lines) > 1 and len(links := _links(lines, seam)):
+    while len(lines) > 1 and len(links := _links(lines, seam, drawn)):
         lines = [_along(route, lines, seam) for route in routes(len(lines), links.tolist())]
     return lines
 
 
-def _links(lines: Sequence[Polyline], seam: Seam) -> np.ndarray:
+def _links(lines: Sequence[Polyline], seam: Seam, drawn: np.ndarray | None) -> np.ndarray:
     stretches = [stretch for line in lines for stretch in (line[seam.heading :: -1], line[-1 - seam.heading :])]
     tips, inner = (np.array([stretch[index, :2] for stretch in stretches]) for index in (-1, 0))
     outward = (tips - inner) / (np.hypot(*(tips - inner).T)[:, None] + 1e-9)
     lengths = np.repeat([len(line) for line in lines], 2)
-    reach = max(seam.gap, seam.overlap, 2 * seam.gap_share * lengths.max())
+    reach = max(seam.gap, seam.overlap, seam.crossing, 2 * seam.gap_share * lengths.max())
     pairs = KDTree(tips).query_pairs(reach, output_type="ndarray")
     pairs = pairs[pairs[:, 0] // 2 != pairs[:, 1] // 2]
     if not len(pairs):
@@ -69,6 +73,9 @@ def _links(lines: Sequence[Polyline], seam: Seam) -> np.ndarray:
     step, heading = tips[shorter] - tips[longer], outward[longer]
     gap, ahead, aside = np.hypot(*step.T), polylines.dot(step, heading), np.abs(polylines.cross(step, heading))
     longest_gap = np.maximum(seam.gap, seam.gap_share * (lengths[longer] + lengths[shorter]))
+    if drawn is not None:
+        x, y = np.rint(tips[longer] + step / 2).astype(int).clip(0, np.subtract(drawn.shape[::-1], 1)).T
+        longest_gap = np.maximum(longest_gap, seam.crossing * (drawn[y, x] > 0))
     fits = (
         np.where(ahead < 0, -ahead <= seam.overlap, gap <= longest_gap)
         & (aside <= seam.sidestep + seam.sidestep_per_gap * gap)

@@ -22,9 +22,8 @@ MOST_REPROJECTION_SHARE = 0.002  # Of the frame's diagonal.
 STRAIGHTER = 0.85  # A scan uses the traced centres, so others must wobble less by this factor.
 DOUBT_DEVIATIONS = 3  # A bent board makes its marks err together, so the standard error flatters.
 TOLD_FOCAL_DOUBT, MOST_FOCAL_DOUBT = 0.02, 0.05
-LEAST_SPREAD_PX = (
-    2.0  # Lines that lie closer together than this in the frame leave their plane free to turn about them.
-)
+# Lines that lie closer together than this in the frame leave their plane free to turn about them.
+LEAST_SPREAD_PX = 2.0
 
 
 class Light(NamedTuple):

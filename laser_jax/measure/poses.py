@@ -48,9 +48,8 @@ class Pose:
     source: Source  # The photo that shows the board best.
     marks: Marks | None
     lasers: dict[int, Photo]
-    placement: Float[np.ndarray, "6"] = dataclasses.field(
-        default_factory=lambda: np.zeros(6)
-    )  # OpenCV's rvec and tvec.
+    # OpenCV's rvec and tvec.
+    placement: Float[np.ndarray, "6"] = dataclasses.field(default_factory=lambda: np.zeros(6))
     why_left_out: str = ""
 
     @property

@@ -15,11 +15,9 @@ from laser_jax.monitor.status import Reading
 from laser_jax.monitor.tracks import PerRow, Rows
 
 ABSENT_COVERAGE = 0.15  # Things that cross a path light a little of it.
-BESIDE_PX, BESIDE_WIDTHS = (
-    40,
-    5,
-)  # A load lifts a line up to the greater of these. Laser light further off is another's.
-SHIFTED_SHARE = 0.3  # Of the path, that a shifted line runs along.
+# A load lifts a line up to the greater of these. Laser light further off is another's.
+BESIDE_PX, BESIDE_WIDTHS = 40, 5
+SHIFTED_SHARE = 0.3  # Of the path, that a shifted line runs along, on it or beside it.
 STRIPS_APART_STEPS = 11  # So that each line is well within the reach of one strip.
 # The look to the sides is dear, and a slow stream hardly moves from one frame to the next. So neither is done oftener.
 LOOK_EVERY_S = 0.4
@@ -40,9 +38,8 @@ class Gauge:
 
         self._parked_px = 0.0
         self._looked_at_s = self._compared_at_s = -math.inf
-        self._beside = self.beside(
-            view, self.track.stations, self.is_coloured
-        )  # So that no live frame waits to compile.
+        # Looking once now spares a live frame the wait for compilation.
+        self._beside = self.beside(view, self.track.stations, self.is_coloured)
         self._texture: motion.Texture | None = None
         self._moving_share = 0.0
 
@@ -57,7 +54,8 @@ class Gauge:
             if self._parks():
                 lit = self.lit(pixels, self._parked(stations), in_colour)
         coverage = self.coverage(lit)
-        is_shifted = coverage < self.beam.min_coverage and self._shifted_share(lit) > max(coverage, SHIFTED_SHARE)
+        beside = self._shifted_share(lit) if coverage < self.beam.min_coverage else 0.0
+        is_shifted = beside > coverage and coverage + beside > SHIFTED_SHARE
         is_moving = self._is_moving(time_s, pixels, stations) and coverage >= self.beam.min_coverage
         numbers = np.flatnonzero(lit[self.judged])
         return Reading(

@@ -113,9 +113,8 @@ def test_the_original_detector_has_built_in_frames_of_its_size(small_built_in_se
 
 def test_a_fresh_run_is_quiet_and_ends_with_scores_and_the_next_command(spawn, pairs):
     out, err = made.finished(spawn(*made.pair_flags(pairs, data__on_device=False), "--workdir=run"))
-    ours = (
-        r"(Pairs|Training|name |\d\.png|psnr|ssim|input_|Protocol|In brackets|Curves|Next: .* predict --model=run |$)"
-    )
+    ours = r"Pairs|Training|name |\d\.png|psnr|ssim|input_|Protocol|In brackets|The report|$"
+    ours += "|Next: .* predict --model=run "
     assert not out and [line for line in err.splitlines() if not re.match(ours, line)] == []
 
 

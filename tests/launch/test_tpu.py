@@ -101,7 +101,10 @@ def test_a_worker_that_has_restarted_trains_again():
 
 
 def test_a_tpu_that_may_be_training_is_not_deleted_for_being_out_of_reach():
-    _, err = made.finished(launch("dropped unreachable"), status=2)
+    script = launch("dropped unreachable")
+    script.wait(60)
+    Path("released").touch()  # The trainer outlives the script, and holds its pipes.
+    _, err = made.finished(script, status=2)
     assert "delete" not in verbs() and "gcloud compute tpus tpu-vm delete laser --zone=z" in err
 
 

@@ -89,9 +89,8 @@ class Target(abc.ABC):
     logit_count = 1  # How many of the first maps are logits of laser light.
     uses_refiner = False
     reader: Any = None  # The linen module of its second stage, if it has one.
-    measures_with_reader = (
-        False  # If so, a model with no second stage borrows the bundled reader, and keeps the verdict.
-    )
+    # If so, a model with no second stage borrows the bundled reader, and keeps the verdict.
+    measures_with_reader = False
 
     def safe_flips(self, truths: Sequence[Truth]) -> str:
         """The value of `augment.flips` that suits these labels."""

@@ -22,10 +22,8 @@ from laser_jax.training.task import Sampler
 DEFAULT_SCALE = 3
 SMALL_SET_PIXELS = 20_000_000  # Below this, clean images are used at several sizes.
 BLUR_SIGMAS, BICUBIC_TAPS = 3, 4  # How far each reaches. Shrinking and enlarging take two small pixels each.
-VARIANT_STREAM, DEGRADATION_STREAM = (
-    3,
-    4,
-)  # Of random numbers under one seed. `training.sampling` and `patches` use the lower ones.
+# Streams of random numbers under one seed. `training.sampling` and `patches` use the lower ones.
+VARIANT_STREAM, DEGRADATION_STREAM = 3, 4
 
 
 @dataclasses.dataclass(frozen=True)

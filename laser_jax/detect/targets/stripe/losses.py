@@ -223,7 +223,5 @@ def _nearest_on_lines(
 def _argmin(costs: Float[Array, "*places segments"]) -> Array:
     """On a CPU, `argmin` is several times slower than `min`. So each index rides in the last bits of its cost."""
     spare = (1 << (costs.shape[-1] - 1).bit_length()) - 1
-    tagged = costs.view(jnp.int32) & ~spare | np.arange(
-        costs.shape[-1], dtype=np.int32
-    )  # Positive floats sort as ints.
-    return tagged.min(axis=-1) & spare
+    tagged = costs.view(jnp.int32) & ~spare | np.arange(costs.shape[-1], dtype=np.int32)
+    return tagged.min(axis=-1) & spare  # Positive floats sort as ints.

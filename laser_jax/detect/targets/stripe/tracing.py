@@ -33,12 +33,16 @@ EVIDENCE_SLOPE = 4.0  # The log-odds that the evidence gains as it grows e-fold.
 NOTCH_SHARE, NOTCH_ROWS = 0.15, 11
 SHORTEST_ROWS = 4
 LONGEST_CROSSING_ROWS = 10
+# A centre that moves this far in one row, and by its own width, has left one stripe for another.
+LEAST_JUMP_STEPS = 4.0
 LOOKALIKE_LOGIT = -2.0  # Without the laser, a row above this shows something that only looks like one.
 
 # Speckle shifts the centre alike over some 4 px, or a quarter of a wide line's width. Multiples of that are tried.
 SPECKLE_PX, SPECKLE_WIDTHS, SMOOTHINGS = 4.0, 0.25, np.array([1, 1.5, 2.25, 3.25, 5])
 FLANK_WIDTHS = 1.25  # A Gaussian line has faded by this many of its widths from its centre.
-SEAM = joining.Seam(gap=3, overlap=5, sidestep=1.5, turn_deg=40, heading=8, sidestep_per_gap=0.1)
+SEAM = joining.Seam(
+    gap=3, overlap=5, sidestep=1.5, turn_deg=40, heading=8, sidestep_per_gap=0.1, crossing=LONGEST_CROSSING_ROWS
+)
 
 
 class _Piece(NamedTuple):
@@ -54,8 +58,9 @@ def trace(scan: Scan, factor: int, threshold: float) -> tuple[list[Stripe], floa
         return [], confidence
     kept = [piece for piece in pieces if _probability(piece.evidence, PIECE_EVIDENCE) > threshold]
     surest_first = [piece.rows for piece in sorted(kept, key=lambda piece: -piece.evidence)]
-    distinct = _without_repeats(surest_first, scan.reduced(factor).shape[:2])
-    lines = joining.joined([line for rows in distinct if len(line := _smoothed(rows)) > 1], SEAM)
+    taken = np.zeros(scan.reduced(factor).shape[:2], np.uint8)
+    distinct = _without_repeats(surest_first, taken)
+    lines = joining.joined([line for rows in distinct if len(line := _smoothed(rows)) > 1], SEAM, taken)
     return [_stripe(line, scan, factor) for line in sorted(lines, key=len, reverse=True)], confidence
 
 
@@ -79,6 +84,7 @@ def pieces_of(scan: Scan, factor: int, threshold: float) -> list[_Piece]:
     height, width, _ = scan.reduced(factor).shape
     is_lit = (margins > 0) & (x >= -0.5) & (y >= -0.5) & (x <= width - 0.5) & (y <= height - 0.5)
     is_lit[:-1] &= laid.chains[:-1] == laid.chains[1:]  # This parts one chain from the next.
+    is_lit[:-1] &= np.abs(np.diff(reading.offset)) < np.maximum(LEAST_JUMP_STEPS, reading.width[1:])
     if not scan.nets.has_reader:  # A gap of a few pixels is too fine for the cells, and shows as a dark notch.
         light = _intensity(scan.reduced(factor), rows[:, :2], laid.spans / laid.steps[:, None], rows[:, 2])
         is_lit &= light >= NOTCH_SHARE * ndimage.grey_closing(light, size=NOTCH_ROWS)
@@ -119,11 +125,13 @@ def _line_points(maps: Maps, least_confidence: float) -> LinePoints:
     )
 
 
-def _without_repeats(pieces: Sequence[Polyline], shape: tuple[int, ...]) -> Iterator[Polyline]:
-    """Two strips may read the same stretch of line. Each piece keeps what no earlier one has, and its crossings."""
-    taken = np.zeros(shape, np.uint8)
+def _without_repeats(pieces: Sequence[Polyline], taken: np.ndarray) -> Iterator[Polyline]:
+    """Two strips may read the same stretch of line. Each piece keeps what no earlier one has, and its crossings.
+
+    The pieces are drawn on the image `taken` as they go.
+    """
     for number, rows in enumerate(pieces, 1):
-        pixels = np.rint(rows[:, :2]).astype(np.int32).clip(0, (shape[1] - 1, shape[0] - 1))
+        pixels = np.rint(rows[:, :2]).clip(0, np.subtract(taken.shape[::-1], 1)).astype(np.int32)
         is_new = taken[pixels[:, 1], pixels[:, 0]] == 0
         for run in polylines.runs(~is_new):
             is_new[run] = run.start > 0 and run.stop < len(rows) and run.stop - run.start <= LONGEST_CROSSING_ROWS
