@@ -56,7 +56,9 @@ class Gauge:
         coverage = self.coverage(lit)
         beside = self._shifted_share(lit) if coverage < self.beam.min_coverage else 0.0
         is_shifted = beside > coverage and coverage + beside > SHIFTED_SHARE
-        is_moving = self._is_moving(time_s, pixels, stations) and coverage >= self.beam.min_coverage
+        if coverage < self.beam.min_coverage:
+            self._texture = None  # A load that has gone is no motion under the line that is back.
+        is_moving = coverage >= self.beam.min_coverage and self._is_moving(time_s, pixels, stations)
         numbers = np.flatnonzero(lit[self.judged])
         return Reading(
             present=coverage >= ABSENT_COVERAGE or is_shifted,
