@@ -73,7 +73,7 @@ class Laser:
             glow += log_uniform(rng, 0.2, 1.5) * blurred(light, self.sigma + rng.uniform(4, 14)) * on_surface.clip(0, 2)
         if rng.random() < BOUNCE_SHARE:  # Light bounces off a block's face, and so glows on one side alone.
             spread = rng.uniform(4, 16)
-            aside = np.float32([[1, 0, 0], [0, 1, 0]])
+            aside = np.eye(2, 3)
             aside[:, 2] = rng.choice([-1, 1], 2) * rng.uniform(1, 2.5, 2) * spread
             glow += log_uniform(rng, 0.02, 0.3) * cv2.warpAffine(blurred(light, spread), aside, size)
         light += scatter * glow
