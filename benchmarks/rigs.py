@@ -27,6 +27,7 @@ from laser_jax import main as command_line
 from laser_jax.commands.calibrate import FAINT_THRESHOLD
 from laser_jax.detect.data.frames import read_rgb
 from laser_jax.detect.detection import Stripe
+from laser_jax.lines.fitting import rms
 from laser_jax.measure import boards, calibration, poses, sections, tracing
 from laser_jax.measure.camera import Camera
 from laser_jax.measure.rig import Rig
@@ -120,10 +121,6 @@ def steps(folder: Path) -> None:
         misses = np.array([value - height for number, value in heights.items() if first <= number <= last])
         print(f"| `steps` | stair of {height} mm: mean, worst | {misses.mean():+.2f}, {np.abs(misses).max():.2f} | |")
     print(f"| `steps` | the cube's volume | {cube['volume_mm3'] / truth['cube_volume_mm3'] - 1:+.1%} | |")
-
-
-def rms(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))
 
 
 def main() -> None:

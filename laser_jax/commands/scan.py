@@ -64,9 +64,8 @@ def run(values: flags.FlagValues) -> None:
 
 def _movement(values: flags.FlagValues, rig: Rig, sources: Sequence[Source]) -> Movement:
     given = [name for name in ("travel_mm", "turn_deg", "positions") if values[name].value is not None]
-    on_turntable = rig.axes is not None and rig.axes.of == "turntable"
     if not given and len(sources) == 1 and not sources[0].is_video:
-        return Movement(on_turntable)
+        return Movement(rig.on_turntable)
     if len(given) != 1:
         raise UserError("Give one of --travel_mm, --turn_deg and --positions, to say how the work moves.")
     if values.positions:
@@ -75,9 +74,9 @@ def _movement(values: flags.FlagValues, rig: Rig, sources: Sequence[Source]) -> 
         movement = Movement(given == ["turn_deg"], step)
     else:
         raise UserError(f"--{given[0]} must be a number.")
-    if movement.is_turn and not on_turntable:
+    if movement.is_turn and not rig.on_turntable:
         raise UserError(f"{values.rig} knows no turntable. Calibrate with --turntable.")
-    if on_turntable and not movement.is_turn:
+    if rig.on_turntable and not movement.is_turn:
         raise UserError(f"{values.rig} is of a turntable. Give --turn_deg, or calibrate without --turntable.")
     return movement
 

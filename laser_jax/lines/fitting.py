@@ -1,6 +1,6 @@
 """The straight line that most of some points agree on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,10 @@ def through(points: Points) -> Straight:
     """The line of least squared distance."""
     centre = points.mean(axis=0)
     return Straight(centre, np.linalg.eigh((points - centre).T @ (points - centre)).eigenvectors[:, 1])
+
+
+def rms(misses: Sequence[float] | np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(misses))))
 
 
 def most_points(is_on: np.ndarray, _: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Lines given by their vertices, as rows of x and y. Further columns are carried along."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,11 @@ def resampled(line: Polyline) -> Polyline:
     steps = int(distance[-1])
     stations = np.arange(steps + 1) * (distance[-1] / max(steps, 1))
     return np.column_stack([np.interp(stations, distance, column) for column in line.T])
+
+
+def end_to_end(lines: Iterable[Points]) -> Points:
+    """The points of all the lines, of which there may be none."""
+    return np.concatenate([np.empty((0, 2)), *lines])
 
 
 def simplified(line: Polyline, tolerance: float) -> Polyline:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from laser_jax.lines import fitting
+from laser_jax.lines.fitting import rms
 from laser_jax.lines.polylines import Points
 from laser_jax.measure import adjustment, axes, rig
 from laser_jax.measure.boards import Board
@@ -49,13 +50,13 @@ def calibrate(
     camera, planes = adjustment.adjusted(board, used, camera, first_planes, keep_camera=known is not None)
 
     # For the errors, each board is placed by its own marks again. Or its line would have pulled it into agreement.
-    reprojection_px = _rms([pose.place(board, camera) for pose in used])
+    reprojection_px = rms([pose.place(board, camera) for pose in used])
     lights = [_lights(used, laser, camera) for laser in lasers]
     points = [np.concatenate([light.points for light in each]) for each in lights]
     depths = np.concatenate(points)[:, 2]
     errors: dict[str, float | None] = {
         "reprojection_px": round(reprojection_px, 4),
-        "held_out_mm": round(_rms(np.concatenate([_held_out_mm(each) for each in lights])), 4),
+        "held_out_mm": round(rms(np.concatenate([_held_out_mm(each) for each in lights])), 4),
         "mm_per_px": round(max(rig.mm_per_px(camera, *pair) for pair in zip(planes, points, strict=True)), 5),
     }
     figures: dict[str, float] = {"boards": len(used)}
@@ -83,9 +84,9 @@ def _camera(board: Board, poses: list[Pose], size: tuple[int, int], known: Camer
         if misses.max() <= max(OUTLIER_MARKS_PX, OUTLIER_RATIO * np.median(misses)):
             break
         poses.pop(misses.argmax()).why_left_out = f"its marks miss a flat board by {misses.max():.1f} px"
-    if _rms(misses) > MOST_REPROJECTION_SHARE * np.hypot(*size):
+    if rms(misses) > MOST_REPROJECTION_SHARE * np.hypot(*size):
         raise UserError(
-            f"The boards miss this camera by {_rms(misses):.1f} px. Check {'--camera, ' if known else ''}--square_mm, "
+            f"The boards miss this camera by {rms(misses):.1f} px. Check {'--camera, ' if known else ''}--square_mm, "
             "that the board is flat, and that neither focus nor zoom changed between the photos."
         )
     advice = (
@@ -107,7 +108,7 @@ def _choose_light(board: Board, poses: Sequence[Pose], camera: Camera) -> None:
 
     def wobble_px(lines: Sequence[Points]) -> float:
         straightened = [camera.straightened(line) for line in lines if len(line)]
-        return _rms([_rms(fitting.through(line).across(line)) for line in straightened] or [np.inf])
+        return rms([rms(fitting.through(line).across(line)) for line in straightened] or [np.inf])
 
     chosen = by_colour if wobble_px(by_colour) < STRAIGHTER * wobble_px(traced) else traced
     for (_, photo), pixels in zip(lit, chosen, strict=True):
@@ -184,7 +185,3 @@ def _held_out_mm(lights: Sequence[Light]) -> np.ndarray:
         points = rig.on_plane(light.rays, _plane([other for other in lights if other is not light]))
         misses.append(np.nan_to_num(points) @ light.board[:3] - light.board[3])
     return np.concatenate(misses)
-
-
-def _rms(values: Sequence[float] | np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import optimize
 
 from laser_jax.detect.detection import Stripe
-from laser_jax.lines import fitting
+from laser_jax.lines import fitting, polylines
 from laser_jax.lines.fitting import Straight
 from laser_jax.lines.polylines import Points
 from laser_jax.measure import axes, rig
@@ -44,7 +44,7 @@ class Gauge:
 
     @property
     def points(self) -> Points:
-        return np.concatenate([np.empty((0, 2)), *(stripe.points for stripe in self.stripes)])
+        return polylines.end_to_end(stripe.points for stripe in self.stripes)
 
 
 def calibrate(gauges: Sequence[Gauge], size: tuple[int, int], mm_per_px: float, distance_mm: float | None) -> Rig:
@@ -89,8 +89,8 @@ def calibrate(gauges: Sequence[Gauge], size: tuple[int, int], mm_per_px: float, 
     at_centre_px = vanishing_px + side * float(bed.across(centre))
     plane = rig.normalised(np.array([*(focal_px * towards_tops), at_centre_px, distance * vanishing_px]))
     errors: dict[str, float | None] = {
-        "reprojection_px": round(float(np.sqrt(np.mean(misses_px**2))), 4),
-        "held_out_mm": round(float(np.sqrt(np.mean(np.square(held_out)))), 4),
+        "reprojection_px": round(fitting.rms(misses_px), 4),
+        "held_out_mm": round(fitting.rms(held_out), 4),
         "mm_per_px": round(distance / vanishing_px, 5),
     }
     own_axes = axes.of_bed(np.array([0, 0, 1, distance]), plane, np.zeros(3), "gauges")

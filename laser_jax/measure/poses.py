@@ -10,7 +10,7 @@ from jaxtyping import Float
 from laser_jax.detect.data.frames import read_rgb
 from laser_jax.detect.detection import Stripe
 from laser_jax.detect.predictor import Detector
-from laser_jax.lines import fitting
+from laser_jax.lines import fitting, polylines
 from laser_jax.lines.polylines import Points
 from laser_jax.measure import boards, colour_centres, photos, rig
 from laser_jax.measure.boards import Board, Marks
@@ -39,7 +39,7 @@ class Photo:
 
     @property
     def points(self) -> Points:
-        return np.concatenate([np.empty((0, 2)), *(stripe.points for stripe in self.stripes)])
+        return polylines.end_to_end(stripe.points for stripe in self.stripes)
 
 
 @dataclasses.dataclass
@@ -96,10 +96,8 @@ def read(sources: Sequence[Source], size: tuple[int, int], board: Board, detecto
     groups: dict[str, dict[int, Source]] = {}  # By laser, where 0 is the photo without one.
     for source in sources:
         role = photos.role(source.name)
-        group, laser = groups.setdefault(role.pose, {}), 0 if role.is_off else role.laser
-        if laser == 0 and not role.is_off:
-            raise UserError(f"{source.path} names laser 0, and lasers are numbered from 1. Rename the photos.")
-        if (laser := 1 if laser is None else laser) in group:
+        group, laser = groups.setdefault(role.pose, {}), 0 if role.is_off else role.laser or 1
+        if laser in group:
             raise UserError(f"{source.name} and {group[laser].name} are the same pose and laser. Name one NAME_off.")
         group[laser] = source
 
@@ -118,5 +116,4 @@ def read(sources: Sequence[Source], size: tuple[int, int], board: Board, detecto
 
 def _photo(source: Source, pixels: images.Rgb, detector: Detector) -> Photo:
     stripes = detector(pixels).stripes
-    by_colour = [colour_centres.of(stripe, pixels) for stripe in stripes]
-    return Photo(source, stripes, np.concatenate([np.empty((0, 2)), *by_colour]))
+    return Photo(source, stripes, polylines.end_to_end(colour_centres.of(stripe, pixels) for stripe in stripes))

@@ -41,6 +41,10 @@ class Rig:
     depth_mm: tuple[float, float]  # The nearest and the furthest laser light that the calibration saw.
     axes: Axes | None = None
 
+    @property
+    def on_turntable(self) -> bool:
+        return self.axes is not None and self.axes.of == "turntable"
+
     def to_mm(self, points: Any, laser: int = 1) -> Cloud:
         """From rows of x and y in pixels to rows of x, y and z. A pixel that can't show this laser gives NaN.
 

@@ -55,7 +55,7 @@ class Scan:
     def doubts(self, rig: Rig) -> Iterator[str]:
         """Whatever may make a millimetre wrong."""
         for laser, section in self.sections.items():
-            bed, offset_mm = "table" if section.on_turntable else "bed", section.bed_offset_mm
+            bed, offset_mm = "table" if rig.on_turntable else "bed", section.bed_offset_mm
             if not section.shows_bed:
                 yield f"Laser {laser} shows no {bed} in these frames, so heights may be off. Give --empty."
             elif abs(offset_mm) > MOVED_PX * section.mm_per_px:

@@ -57,24 +57,23 @@ class Section:
         depth_mm: tuple[float, float] | None,
     ) -> None:
         self._rig, self._plane, self._depth_mm = rig, rig.plane(laser), depth_mm
-        self.on_turntable = rig.axes is not None and rig.axes.of == "turntable"
         along_line = np.array([-self._plane[1], self._plane[0]])
         self._along_line = along_line / np.hypot(*along_line)  # In the frame.
         self._creep: np.ndarray | None = None
         self._cylinder: tuple[float, float] | None = None
         self._bare: Points | None = None
         self._bed = Straight(np.zeros(2), np.array([1.0, 0]))
-        self._basis = np.eye(3)[1:]
 
-        seen = self._in_camera(np.concatenate([self._near(light) for light in sample]))
+        near = np.concatenate([self._near(light) for light in sample])
+        seen = self._in_camera(near)
         seen = seen if len(seen) else rigs.on_plane(self._plane[None, :3] + (0, 0, 1), self._plane)
         self.mm_per_px = rigs.mm_per_px(rig.camera, self._plane, seen)
         self._basis = self._along_and_up(np.median(seen, axis=0))
         self.shows_bed, self.bed_offset_mm = False, 0.0
-        self._find_bed(np.concatenate([self._near(light) for light in (sample if empty is None else [empty])]))
-        if self.on_turntable:
-            self._cylinder = self._bounding_cylinder(sample)
-        self._follows_bed = self.shows_bed and empty is None and not self.on_turntable
+        self._find_bed(near if empty is None else self._near(empty))
+        if self._rig.on_turntable:
+            self._cylinder = self._bounding_cylinder(near)
+        self._follows_bed = self.shows_bed and empty is None and not self._rig.on_turntable
         if empty is not None and len((bare := self.profile(empty, LeftOut())).along):
             order = np.argsort(bare.along)
             self._bare = np.column_stack(
@@ -137,7 +136,7 @@ class Section:
         up = np.eye(3)[2] if axes else self._plane[3] * normal - middle
         along = np.cross(up, axes.directions @ normal if axes else normal)
         if axes:  # Along y on a bed, and towards the camera on a turntable.
-            along *= np.sign(along[0 if self.on_turntable else 1])
+            along *= np.sign(along[0 if self._rig.on_turntable else 1])
         return np.array([along / np.linalg.norm(along), up / np.linalg.norm(up)])
 
     def _find_bed(self, light: np.ndarray) -> None:
@@ -154,7 +153,7 @@ class Section:
             self.bed_offset_mm = float(max(np.percentile(levels, (5, 95)), key=abs))
         if axes and axes.source == "gauges":
             self._creep = self._creep_of(placed.light["pixel"][is_bed])
-        elif self.on_turntable:
+        elif self._rig.on_turntable:
             self._bed = Straight(np.array([0, np.median(levels)]), self._bed.direction)
         else:
             self._bed = Straight(bed.point, bed.direction * np.sign(bed.direction[0]))
@@ -170,9 +169,9 @@ class Section:
             np.polynomial.polynomial.polyfit(on_bed @ self._along_line, rigs.distances(line, on_bed), 1), line[:2]
         )
 
-    def _bounding_cylinder(self, sample: Sequence[np.ndarray]) -> tuple[float, float] | None:
+    def _bounding_cylinder(self, light: np.ndarray) -> tuple[float, float] | None:
         """Whatever is on a turntable comes round to the laser's side of the axis. Walls and ceilings never do."""
-        placed = self._placed(np.concatenate([self._near(light) for light in sample]))
+        placed = self._placed(light)
         front = _chosen(placed, placed.along > 0)
         if self._depth_mm or not len(front.along):
             return None

@@ -12,7 +12,7 @@ from laser_jax.messages import UserError
 
 
 def heights(path: Path, sources: Sequence[Source]) -> dict[Source, float]:
-    values = _column(path, "file", "height_mm")
+    values = _column(Sheet(path, encoding=None), "file", "height_mm")
     if values is None:
         raise UserError(f"{path}: no header found. Start the file with `file,height_mm`.")
     source_of = _Names(sources)
@@ -25,8 +25,9 @@ def heights(path: Path, sources: Sequence[Source]) -> dict[Source, float]:
 def positions(path: Path, sources: Sequence[Source]) -> Movement:
     """A video's frames go by their numbers. Stills go by their names, or else by their numbers in order."""
     keys = ("frame",) if sources[0].is_video else ("file", "frame")
+    sheet = Sheet(path, encoding=None)
     for key in keys:
-        tables = {unit: _column(path, key, unit) for unit in ("travel_mm", "turn_deg")}
+        tables = {unit: _column(sheet, key, unit) for unit in ("travel_mm", "turn_deg")}
         if found := [(unit, values) for unit, values in tables.items() if values is not None]:
             break
     if len(found) != 1:
@@ -35,16 +36,20 @@ def positions(path: Path, sources: Sequence[Source]) -> Movement:
     unit, values = found[0]
     source_of, measured = _Names(sources), dict[Path | int, float]()
     for name, (where, value) in values.items():
-        number = re.fullmatch(r"([0-9]+)([.,]0{1,2})?", name)  # A spreadsheet may give it decimals.
-        if key == "frame" and not number:
-            raise UserError(f"{where}: `frame` must hold a frame's number, counted from 0.")
-        measured[int(number[1]) if key == "frame" and number else source_of(name, where).name] = value
+        measured[_frame_number(name, where) if key == "frame" else source_of(name, where).name] = value
     return Movement(is_turn=unit == "turn_deg", measured=measured)
 
 
-def _column(path: Path, key: str, name: str) -> dict[str, tuple[str, float]] | None:
+def _frame_number(text: str, where: str) -> int:
+    number = re.fullmatch(r"([0-9]+)([.,]0{1,2})?", text)  # A spreadsheet may give it decimals.
+    if not number:
+        raise UserError(f"{where}: `frame` must hold a frame's number, counted from 0.")
+    return int(number[1])
+
+
+def _column(sheet: Sheet, key: str, name: str) -> dict[str, tuple[str, float]] | None:
     """Each key's place in the file and its number, or None if the table lacks these columns."""
-    sheet, column = Sheet(path, encoding=None), name.replace("_", "")
+    column = name.replace("_", "")
     header = sheet.header((key, column))
     if header is None:
         return None

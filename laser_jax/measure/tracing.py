@@ -84,8 +84,8 @@ def _frames(sources: Sequence[Source], rig: Rig, movement: Movement, laser: int 
             raise UserError(
                 f"The rig has {len(rig.planes)} lasers. Give --laser, or end the name of {source.name} in _laser1."
             )
-        own_laser = next(each for each in (role.laser, laser, 1) if each is not None)
-        rig.plane(own_laser)
+        own_laser = role.laser or laser or 1
+        rig.plane(own_laser)  # It refuses a laser that the rig lacks.
         pages = (
             (frame.pixels() for frame in video.read(source.path))
             if source.is_video

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from laser_jax.detect.alarm import Load
 from laser_jax.lines import polylines
 from laser_jax.lines.polylines import Points, Polyline
 from laser_jax.media.images import Rgb
@@ -54,20 +55,16 @@ class Gauge:
             if self._parks():
                 lit = self.lit(pixels, self._parked(stations), in_colour)
         coverage = self.coverage(lit)
-        beside = self._shifted_share(lit) if coverage < self.beam.min_coverage else 0.0
-        is_shifted = beside > coverage and coverage + beside > SHIFTED_SHARE
-        if coverage < self.beam.min_coverage:
-            self._texture = None  # A load that has gone is no motion under the line that is back.
-        is_moving = coverage >= self.beam.min_coverage and self._is_moving(time_s, pixels, stations)
+        load = self._load(time_s, pixels, stations, lit, coverage)
         numbers = np.flatnonzero(lit[self.judged])
         return Reading(
-            present=coverage >= ABSENT_COVERAGE or is_shifted,
+            present=coverage >= ABSENT_COVERAGE or load == "shifted",
             span_px=self.length_px * float(np.ptp(numbers) + 1) / int(self.judged.sum()) if len(numbers) else 0.0,
             length_px=coverage * self.length_px,
             coverage=coverage,
             lit=stretches(self._parked(stations), self.judged & lit),
             unlit=stretches(self._parked(stations), self.judged & ~lit),
-            load="shifted" if is_shifted else "moving" if is_moving else None,
+            load=load,
         )
 
     def lit(self, pixels: Rgb, stations: Points, in_colour: bool, within_px: float | None = None) -> Rows:
@@ -107,8 +104,13 @@ class Gauge:
         self._parked_px = offset_px if abs(offset_px) <= self.beam.parking_px else 0.0
         return True
 
-    def _shifted_share(self, lit: Rows) -> float:
-        return self.coverage(~lit & (np.abs(self._beside - self._parked_px) > self.beam.tolerance_px))
+    def _load(self, time_s: float, pixels: Rgb, stations: Points, lit: Rows, coverage: float) -> Load | None:
+        """A whole line may have something moving under it, and any other may lie beside its path."""
+        if coverage >= self.beam.min_coverage:
+            return "moving" if self._is_moving(time_s, pixels, stations) else None
+        self._texture = None  # A load that has gone is no motion under the line that is back.
+        beside = self.coverage(~lit & (np.abs(self._beside - self._parked_px) > self.beam.tolerance_px))
+        return "shifted" if beside > coverage and coverage + beside > SHIFTED_SHARE else None
 
     def _is_moving(self, time_s: float, pixels: Rgb, stations: Points) -> bool:
         """Whether more of the path moves than may be unlit."""

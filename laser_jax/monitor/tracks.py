@@ -50,6 +50,11 @@ class Track:
         return self.step_px * self.normals
 
     @property
+    def half_band(self) -> int:
+        """How many steps from its middle the line and its halo reach."""
+        return round(self.width_px / self.step_px) + 2
+
+    @property
     def glow_px(self) -> int:
         return round(max(LEAST_GLOW_PX, GLOW_WIDTHS * self.width_px))
 
@@ -75,7 +80,7 @@ class Ridge:
 
     @classmethod
     def along(cls, track: Track, pixels: Rgb) -> "Ridge":
-        half_band = round(track.width_px / track.step_px) + 2
+        half_band = track.half_band
         radius = CREST_STEPS + 2 * half_band
         strip = strips.cut(pixels, track.stations, track.spans, np.arange(-radius, radius + 1)).astype(np.float32)
         strip = ndimage.gaussian_filter(strip, (1, half_band / 6, 0))
@@ -105,7 +110,7 @@ def painted_out(view: Rgb, tracks: Sequence[Track]) -> Rgb:
 
 def has_colour(track: Track, view: Rgb, unlit: Rgb) -> bool:
     """Whether the line adds colour to the scene. A bright one clips to white, so its halo counts too."""
-    half_band = round(track.width_px / track.step_px) + 2
+    half_band = track.half_band
     band = np.arange(-half_band, half_band + 1)
     on, off = (strips.cut(pixels, track.stations, track.spans, band).mean(axis=1) for pixels in (view, unlit))
     return bool(np.ptp(np.median(on - off - (on - off).mean(axis=1, keepdims=True), axis=0)) >= LEAST_TINT)

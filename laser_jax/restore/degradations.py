@@ -1,6 +1,5 @@
 """How an input is made from a clean image. Images are floats here, and `peak` is their white."""
 
-import io
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from PIL import Image
 from laser_jax.media.images import Pixels
 from laser_jax.messages import UserError
 from laser_jax.models import imports
+from laser_jax.synthetic import camera
 from laser_jax.synthetic.light import Rng, log_uniform, sometimes
 
 Level = float | tuple[float, float]  # A number, or a range to draw from.
@@ -54,8 +54,7 @@ def with_shot_noise(image: Pixels, peak: float, photons: float, rng: Rng) -> Pix
 
 def compressed(image: Pixels, peak: float, quality: float) -> Pixels:
     levels = (image * (255 / peak)).round().clip(0, 255).astype(np.uint8)
-    file = io.BytesIO()
-    Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels).save(file, "JPEG", quality=round(quality))
+    file = camera.jpeg(levels[..., 0] if levels.shape[2] == 1 else levels, round(quality))
     return np.atleast_3d(np.asarray(Image.open(file), np.float32)) * np.float32(peak / 255)
 
 

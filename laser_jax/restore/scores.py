@@ -55,14 +55,15 @@ def compare(model: Model, preparation: Preparation, item: Item) -> Comparison:
         image = image[shave : image.shape[0] - shave, shave : image.shape[1] - shave]
         return np.floor(image + 0.5).clip(0, 255) if rounded else image
 
-    output, loses_colour = model.restore_pair(pair, preparation), channels < pair.target.shape[2]
-    in_colour = (as_scored(image, channels=3) for image in (output, pair.target))
+    output, rgb_psnr = model.restore_pair(pair, preparation), np.nan
+    if channels < pair.target.shape[2]:
+        rgb_psnr = metrics.psnr(as_scored(output, channels=3), as_scored(pair.target, channels=3), pair.peak)
     return Comparison(
         input=as_scored(preparation.enlarged_input(pair), is_rounded and preparation.clip_noise),
         output=as_scored(output),
         target=as_scored(pair.target),
         peak=pair.peak,
-        rgb_psnr=metrics.psnr(next(in_colour), next(in_colour), pair.peak) if loses_colour else np.nan,
+        rgb_psnr=rgb_psnr,
     )
 
 

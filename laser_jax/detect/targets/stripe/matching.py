@@ -14,13 +14,13 @@ LEAST_TOLERANCE_PX = 2  # A point is right within this distance, or within half 
 
 def samples(detection: Detection) -> Points:
     """A point for every pixel along the stripes."""
-    return np.concatenate([np.empty((0, 2)), *(polylines.resampled(stripe.points) for stripe in detection.stripes)])
+    return polylines.end_to_end(polylines.resampled(stripe.points) for stripe in detection.stripes)
 
 
 def matches(truth: Truth, found: Points) -> list[float]:
     """How many true samples were found, how many there are, and how many found ones are right and wrong."""
     true_lines = [polylines.resampled(shape.points) for shape in truth.shapes]
-    true = np.concatenate([np.empty((0, 2)), *true_lines])
+    true = polylines.end_to_end(true_lines)
     is_right, hits = np.zeros(len(found), bool), 0
     if len(true) and len(found):
         each_tolerance = [max(LEAST_TOLERANCE_PX, (shape.width_px or 0) / 2) for shape in truth.shapes]
