@@ -69,14 +69,17 @@ def board_rig(folder: Path) -> None:
             photo.stripes = place(photo.stripes, photo.source.path)
             photo.by_colour = photo.points
         rig, more = calibration.calibrate(board, own, size, known, on_turntable=folder.name == "fabscan")
-        return {"held_out_mm": rig.errors["held_out_mm"]} | more | against_truth(folder, truth, rig, place)
+        lit = [(pose, photo) for pose in own for photo in pose.lasers.values() if len(photo.used)]
+        traced = [pose.light_on_board(photo.points, board, rig.camera) for pose, photo in lit]
+        errors = {"held_out_mm": rig.errors["held_out_mm"], "wobble_px": calibration.wobble_px(traced, rig.camera)}
+        return errors | more | against_truth(folder, truth, rig, place)
 
     theirs = []
     for setting in SETTINGS:
         with contextlib.suppress(laser_jax.UserError):
             theirs.append(figures(by_steger(*setting)))
     for name, value in figures(None).items():
-        best = min(each[name] for each in theirs) if name.endswith("_mm") else None
+        best = min(each[name] for each in theirs) if name.endswith(("_mm", "_px")) else None
         print(f"| `{folder.name}` | {name} | {value:.3f} | {'' if best is None else f'{best:.3f}'} |", flush=True)
 
 

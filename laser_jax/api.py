@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from laser_jax import defaults, loading
 from laser_jax.loading import Location
 from laser_jax.messages import UserError, say
-from laser_jax.models import imports, saved
+from laser_jax.models import saved
 from laser_jax.runs import origins, storage
 from laser_jax.runs.folder import Origin, RunFolder, flatten
 from laser_jax.tasks import Task
@@ -32,6 +32,7 @@ def get_config(name: str) -> ConfigDict:
     config = runpy.run_path(str(path))["get_config"](*arguments).lock()
     if config.get("name") == "":
         config.name = ":".join([path.stem, *arguments])
+    settings.note_as_loaded(config)
     for group in defaults.OPEN:
         with contextlib.suppress(KeyError):  # Training names the keys that a config lacks.
             config[group.removesuffix(".")].unlock()
@@ -40,9 +41,9 @@ def get_config(name: str) -> ConfigDict:
 
 def build(config: ConfigDict, *, trust_code: bool = False) -> Parts:
     """What `train` trains with, for a loop of your own: `model`, `dataset`, `optimizer`, `init` and `loss`."""
-    config = settings.checked(config)
+    given, config = config, settings.checked(config)
     kind = loading.find_task(config.task)
-    settings.refuse_idle(config, kind.model_fields(config))
+    settings.refuse_idle(given, kind.model_fields(config))
     start = _first_weights(config, trust_code)
     return Parts(kind(config, None), config, start.variables if start else None)
 
@@ -59,7 +60,7 @@ def train(
         trust_code: Lets `init` name code of its own.
         overwrite: Lets a run replace files that are no run's.
     """
-    config, run = settings.checked(config), RunFolder(workdir)
+    given, config, run = config, settings.checked(config), RunFolder(workdir)
     if config.distributed or "JAX_NUM_PROCESSES" in os.environ:
         devices.join_hosts()
     with contextlib.ExitStack() as stack:
@@ -68,7 +69,7 @@ def train(
         early_signals = stack.enter_context(stopping.deferred_signals()) if jax.process_count() > 1 else []
         if not overwrite:
             run.refuse_foreign_files()
-        return _train(config, run, dataset, trust_code, early_signals)
+        return _train(given, config, run, dataset, trust_code, early_signals)
 
 
 def load(
@@ -139,18 +140,21 @@ def _scoring(
         purpose = settings.checked(purpose)
         purpose.data.encoding = encoding or purpose.data.encoding
         task = loading.find_task(purpose.task)
-        return loading.with_options(task.scoring_of, options, f"A function for the task {purpose.task}")(model, purpose)
+        given = loading.given_options(options, task.scoring_of_options, f"A function for the task {purpose.task}")
+        return task.scoring_of(model, purpose, **given)
     if config is not None:
         raise UserError("A model has its own settings, so `config` is only for a plain function.")
     if callable(model) and options:
         raise UserError(f"This model is loaded already. Give {' and '.join(options)} to laser_jax.load.")
     predictor: Any = model if callable(model) else load(model, **options)
     task = loading.task_of(predictor)
-    scoring_options = imports.accepted(task.scoring, {"h5_order": options.get("h5_order", "matlab")})
-    return task.scoring(predictor, encoding or predictor.saved.card.encoding, **scoring_options)
+    h5_options = task.h5_options(options.get("h5_order", "matlab"))
+    return task.scoring(predictor, encoding or predictor.saved.card.encoding, **h5_options)
 
 
-def _train(config: ConfigDict, run: RunFolder, dataset: Any, trust_code: bool, early_signals: Sequence[int]) -> Scores:
+def _train(
+    given: ConfigDict, config: ConfigDict, run: RunFolder, dataset: Any, trust_code: bool, early_signals: Sequence[int]
+) -> Scores:
     from laser_jax.report import page
     from laser_jax.runs import checkpoints, metrics
     from laser_jax.training import loop
@@ -160,10 +164,12 @@ def _train(config: ConfigDict, run: RunFolder, dataset: Any, trust_code: bool, e
     sources = origins.source_digest(*origins.model_code(config)), origins.source_digest(*origins.recipe_code(config))
     if checkpoints.steps(run.checkpoints):
         config, earlier, start = run.continuing(config), EarlierSplit(run), None
-        origin = Origin(_init_digest_if_still_there(config), *sources, own_dataset=dataset is not None)
+        alike = (config, run.config()) if run.config().model.name == config.model.name else ()
+        unread = [key for each in alike for key in settings.unread_model_keys(each, kind.model_fields(config))]
+        origin = Origin(_init_digest_if_still_there(config), *sources, None, unread, own_dataset=dataset is not None)
         run.check_same_run(config.to_dict(), {}, origin)  # A changed recipe is refused before the data is read.
     else:
-        settings.refuse_idle(config, kind.model_fields(config))
+        settings.refuse_idle(given, kind.model_fields(config))
         earlier, start = None, _first_weights(config, trust_code)
         started_from = "random weights" if start is None else _bundled_name(config) or Path(config.init).name
         unread = settings.unread_keys(config, kind.model_fields(config))
@@ -218,7 +224,7 @@ def _bundled_name(config: ConfigDict) -> str | None:
 def _bundled_start(config: ConfigDict) -> saved.Saved | None:
     path = saved.bundled().get(loading.find_task(config.task).bundled_model(config))
     start = saved.read_npz(path) if path else None
-    if path and start and ConfigDict(start.card.model).to_json() == config.model.to_json():
+    if path and start and ConfigDict(start.card.model).to_json(sort_keys=True) == config.model.to_json(sort_keys=True):
         say(f"Starting from the bundled model {path.stem}, as init is auto.")
         return start
     say("Starting from random weights: init is auto, but no bundled model has this config's layers.")

@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +39,9 @@ def load(model: Location, step: int | str | None, h5_order: str, trust_code: boo
     if not trust_code:
         refuse_own_code(model, found)
     task = find_task(found.card.task)
-    load_weights = with_options(task.load, options, f"{model} is a model for the task {found.card.task}, which")
+    given = given_options(options, task.load_options, f"{model} is a model for the task {found.card.task}, which")
     with saved.described_by(model):
-        predictor = load_weights(found)
+        predictor = task.load(found, **given)
         # Tracing the net takes a moment, and a run of a built-in model has its checksums.
         if found.card.import_paths() or Path(model).suffix.lower() == ".npz":
             saved.check_fits(found.variables, jax.eval_shape(predictor.initial_variables), model)
@@ -50,12 +50,12 @@ def load(model: Location, step: int | str | None, h5_order: str, trust_code: boo
     return predictor
 
 
-def with_options(method: Callable[..., Any], options: Mapping[str, Any], subject: str) -> Callable[..., Any]:
-    """A task's method with the options that were given, which are those that are not None."""
+def given_options(options: Mapping[str, Any], known: Collection[str], subject: str) -> dict[str, Any]:
+    """The options that are not None. One that is not among the known is refused."""
     given = {name: value for name, value in options.items() if value is not None}
-    if unused := sorted(given.keys() - imports.accepted(method, given).keys()):
+    if unused := sorted(given.keys() - known):
         raise UserError(f"{subject} has no use for {' or '.join(unused)}. Leave it out.")
-    return lambda *arguments: method(*arguments, **given)
+    return given
 
 
 def read(model: Location, h5_order: str = "matlab", step: int | str | None = None) -> Saved:
@@ -71,9 +71,9 @@ def read(model: Location, h5_order: str = "matlab", step: int | str | None = Non
         return saved.read_npz(bundled[str(model)])
     if path.is_file() and ending == ".npz":
         return saved.read_npz(path)
-    readers = {key: reader for name in BUILT_IN_TASKS for key, reader in find_task(name).file_readers.items()}
-    if path.is_file() and ending in readers:
-        return readers[ending](path, **imports.accepted(readers[ending], {"h5_order": h5_order}))
+    for task in map(find_task, BUILT_IN_TASKS):
+        if path.is_file() and ending in task.file_readers:
+            return task.file_readers[ending](path, **task.h5_options(h5_order))
     raise UserError(
         f"{model} is not a model. Give a run's folder (it holds run.json), an .npz, .safetensors, .mat or .caffemodel "
         f"file, or one of: {', '.join(bundled)}."

@@ -1,7 +1,7 @@
 """One object for each task. It answers every verb, so nothing above it asks which task it has."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from laser_jax.media import outputs
 from laser_jax.media.inputs import Source
 from laser_jax.messages import UserError
-from laser_jax.models import imports, modules
+from laser_jax.models import modules
 from laser_jax.models.exportable import Exportable
 from laser_jax.models.modules import Variables
 from laser_jax.models.saved import Saved
@@ -33,14 +33,15 @@ class Predictor(Protocol):
 
 
 class Task(Trainable):
-    """An instance is one config's training. The class methods need no training data.
-
-    `load`, `scoring` and `predict` name the options that they take as keyword arguments. A user who gives another is
-    told that the task has no use for it.
-    """
+    """An instance is one config's training. The class methods need no training data."""
 
     predicts_on: ClassVar[str] = "IMAGES"  # Stands for `--input` in the command that is suggested after training.
-    # Model files of the task's own, by their endings. A reader is offered `h5_order`.
+    # The further keyword arguments of these methods. A user who gives another is told that the task has no use for it.
+    load_options: ClassVar[Collection[str]] = ()
+    predict_options: ClassVar[Collection[str]] = ()
+    scoring_of_options: ClassVar[Collection[str]] = ()
+    reads_h5: ClassVar[bool] = False  # If so, `scoring` and the file readers take `h5_order`.
+    # Model files of the task's own, by their endings.
     file_readers: ClassVar[Mapping[str, Callable[..., Saved]]] = {}
     file_writers: ClassVar[Mapping[str, Callable[[Any, Path], None]]] = {}
 
@@ -54,13 +55,17 @@ class Task(Trainable):
         return cls(config, earlier)
 
     def validation_set(self, path: str, config: ConfigDict, variables: Variables) -> Callable[[Variables], Scores]:
-        scoring_options = imports.accepted(self.scoring, config.data.to_dict())
+        encoding, h5_options = config.data.get("encoding", "utf-8"), self.h5_options(config.data.get("h5_order"))
 
         def scoring(variables: Variables) -> Scoring[Any]:
-            return self.scoring(self.load(Saved(self.card, variables)), **scoring_options)
+            return self.scoring(self.load(Saved(self.card, variables)), encoding, **h5_options)
 
         items = scoring(variables).read(path, "val")
         return lambda variables: scoring(variables).score(items).scores
+
+    @classmethod
+    def h5_options(cls, h5_order: str) -> dict[str, str]:
+        return {"h5_order": h5_order} if cls.reads_h5 else {}
 
     @classmethod
     def bundled_model(cls, config: ConfigDict) -> str:

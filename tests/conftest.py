@@ -14,6 +14,7 @@ _scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 os.environ["LASER_JAX_CACHE"] = os.environ.get("LASER_JAX_TEST_CACHE", _scratch.name)
 os.environ["TFDS_DATA_DIR"] = str(Path(_scratch.name, "tfds"))
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")  # It compiles in two thirds of the time.
 os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
 
 from laser_jax import main, runtime  # noqa: E402

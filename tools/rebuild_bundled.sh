@@ -19,7 +19,8 @@ case $model in
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
 
-# Scenery: sample photographs of OpenCV (Apache-2.0 and BSD-3-Clause) and of scikit-image (CC0 and public domain).
+# Scenery: sample photographs of OpenCV (Apache-2.0 and BSD-3-Clause) and of scikit-image (CC0 and public domain),
+# and the landscapes and flowers that the restorers learn from (CC0, CC BY 4.0 and BSD-3-Clause).
 if [[ ! -d $work/photos ]]; then
   mkdir -p "$work/fetched/photos"
   (cd "$work/fetched" && apt-get download opencv-doc && dpkg --extract opencv-doc_*.deb .)
@@ -28,6 +29,10 @@ if [[ ! -d $work/photos ]]; then
   done <"$root/tools/opencv_photos.txt"
   samples=$(python -c "import skimage; print(skimage.data.data_dir)")
   cp "$samples"/{astronaut,brick,camera,chelsea,coffee,coins,grass,gravel,ihc}.png "$samples/rocket.jpg" "$work/fetched/photos"
+  python "$root/tools/restorer_photos.py" "$work/fetched/more"
+  grep -E "backgrounds|libjxl" "$root/tools/restorer_photos.txt" | while read -r split _ photo; do
+    cp "$work/fetched/more/colour/$split/$(basename "${photo%.*}")_RGB.png" "$work/fetched/photos"
+  done
   mv "$work/fetched/photos" "$work/photos"
 fi
 

@@ -23,9 +23,10 @@ def run(values: flags.FlagValues) -> None:
     if has_off_frames:
         options["laser_off"] = Path(values.laser_off)
     subject = f"{values.model} is a model for the task {model.saved.card.task}, which"
-    predict = loading.with_options(loading.task_of(model).predict, options, subject)
+    task = loading.task_of(model)
+    options = loading.given_options(options, task.predict_options, subject)
     with outputs.Folder(output, values.overwrite, [source.path for source in sources]) as folder:
-        faults = predict(model, sources, folder)
+        faults = task.predict(model, sources, folder, **options)
     say(f"Done {len(sources) - len(faults)} of {len(sources)} files, in {output}")
     if faults:
         raise UserError("\nError: ".join(faults))

@@ -19,7 +19,7 @@ from laser_jax.detect.targets.base import Target
 from laser_jax.detect.truth import Shape, Truth
 from laser_jax.media import files, images
 from laser_jax.messages import UserError, progress, say
-from laser_jax.synthetic import camera
+from laser_jax.synthetic import codecs
 
 JPEG_QUALITIES = 60, 98  # Each frame gets one from this range, as cameras differ.
 LARGEST_PHOTO_PX = 1600  # Photographs are kept in memory, shrunk to this.
@@ -48,7 +48,7 @@ def run(values: flags.FlagValues) -> None:
             frame = target.render(rng, size, photos)
             shapes = itertools.starmap(Shape, itertools.zip_longest(frame.shapes, frame.widths_px))
             path, pixels, truth = output / f"{number}.jpg", frame.pixels, Truth(tuple(shapes), tuple(frame.ignored))
-            path.write_bytes(camera.jpeg(pixels, int(rng.integers(*JPEG_QUALITIES))).read())
+            path.write_bytes(codecs.jpeg(pixels, int(rng.integers(*JPEG_QUALITIES))).read())
         if not target.label_columns:
             document = labelme.document(path.name, (pixels.shape[1], pixels.shape[0]), target, truth, confirmed=True)
             path.with_suffix(".json").write_text(document, encoding="utf-8")

@@ -51,13 +51,13 @@ def run(values: flags.FlagValues) -> None:
                 raise UserError("--empty shows one laser, and these frames are of several. Scan each laser by itself.")
             with clouds.writer(cloud) as add_points:
                 scan = scanning.measure(traced, rig, movement, empty, depth_mm, add_points, add_row)
-        doubts = list(scan.doubts(rig))
+        caveats = list(scan.caveats(rig))
         facts = {
             "Volume": f"{scan.volume_mm3:,.1f} mm³",
             "Points": f"{scan.points:,}, from {len(scan.figures):,} frames",
         }
-        files.write_text(report, reports.of_scan(scan, doubts, {"Input": values.input, "Rig": values.rig} | facts))
-    for line in (*doubts, f"The volume is {facts['Volume']}. The cloud, the profiles and a report are in {output}"):
+        files.write_text(report, reports.of_scan(scan, caveats, {"Input": values.input, "Rig": values.rig} | facts))
+    for line in (*caveats, f"The volume is {facts['Volume']}. The cloud, the profiles and a report are in {output}"):
         say(line)
     print(json.dumps(scan.as_json()))
 

@@ -42,6 +42,8 @@ METHODS: dict[str, type[Method]] = {"heatmaps": HeatMaps, "regression": Regressi
 
 class DetectionTask(Task):
     predicts_on = "FRAMES_OR_VIDEO"
+    load_options = ("crop", "threshold", "laser_off", "ensemble")
+    predict_options = ("overlays", "maps", "to_label", "laser_off")
     file_readers: ClassVar = {".safetensors": pytorch.read} | dict.fromkeys(
         pytorch.PICKLE_SUFFIXES, pytorch.refuse_pickle
     )

@@ -105,16 +105,17 @@ def _choose_light(board: Board, poses: Sequence[Pose], camera: Camera) -> None:
     lit = [(pose, photo) for pose in poses for photo in pose.lasers.values()]
     traced = [pose.light_on_board(photo.points, board, camera) for pose, photo in lit]
     by_colour = [pose.light_on_board(photo.by_colour, board, camera) for pose, photo in lit]
-
-    def wobble_px(lines: Sequence[Points]) -> float:
-        straightened = [camera.straightened(line) for line in lines if len(line)]
-        return rms([rms(fitting.through(line).across(line)) for line in straightened] or [np.inf])
-
-    chosen = by_colour if wobble_px(by_colour) < STRAIGHTER * wobble_px(traced) else traced
+    chosen = by_colour if wobble_px(by_colour, camera) < STRAIGHTER * wobble_px(traced, camera) else traced
     for (_, photo), pixels in zip(lit, chosen, strict=True):
         photo.used = pixels
         if not len(pixels):
             photo.why_left_out = "no laser line lies on the board" if photo.stripes else "no laser line was found"
+
+
+def wobble_px(lines: Sequence[Points], camera: Camera) -> float:
+    """How far lines are from straight, once the lens's distortion is taken out."""
+    straightened = [camera.straightened(line) for line in lines if len(line)]
+    return rms([rms(fitting.through(line).across(line)) for line in straightened] or [np.inf])
 
 
 def _intrinsics(board: Board, poses: Sequence[Pose], size: tuple[int, int]) -> tuple[Camera, float]:

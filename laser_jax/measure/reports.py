@@ -42,8 +42,8 @@ def of_gauges(gauges: Sequence[Gauge], facts: Mapping[str, str]) -> str:
     )
 
 
-def of_scan(scan: Scan, doubts: Sequence[str], facts: Mapping[str, str]) -> str:
-    sections = [page.section("Notes", *map(page.paragraph, doubts))] if doubts else []
+def of_scan(scan: Scan, caveats: Sequence[str], facts: Mapping[str, str]) -> str:
+    sections = [page.section("Notes", *map(page.paragraph, caveats))] if caveats else []
     cloud = np.concatenate(scan.shown)
     if len(cloud):
         curves = {name: np.column_stack([each.along, each.heights]) for name, each in scan.shown_profiles.items()}

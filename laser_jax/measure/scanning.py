@@ -52,7 +52,7 @@ class Scan:
             "points_reflected": self.left_out.reflections,
         }
 
-    def doubts(self, rig: Rig) -> Iterator[str]:
+    def caveats(self, rig: Rig) -> Iterator[str]:
         """Whatever may make a millimetre wrong."""
         for laser, section in self.sections.items():
             bed, offset_mm = "table" if rig.on_turntable else "bed", section.bed_offset_mm

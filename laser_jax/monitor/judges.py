@@ -13,7 +13,7 @@ from laser_jax.lines import polylines
 from laser_jax.lines.polylines import Polyline
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError
-from laser_jax.monitor import tracks, view
+from laser_jax.monitor import view
 from laser_jax.monitor.gauge import Gauge
 from laser_jax.monitor.site import Site
 from laser_jax.monitor.site_reader import SiteReader
@@ -43,11 +43,9 @@ class SiteJudge:
 
     def __init__(self, site: Site, judge_grey: bool = False) -> None:
         self._size, self._judge_grey = site.size, judge_grey
-        paths = [beam.track for beam in site.beams]
-        self.reader = SiteReader(site.view, paths)
-        glow = tracks.glow_mask(site.size, paths) > 0
-        self.tracker = Tracker(site.view, glow, site.max_shake_px, site.max_drift_px)
-        self._scenery_has_colour = self.tracker.has_landmarks and not is_grey(site.view * ~glow[..., None])
+        self.reader = SiteReader(site.view, [beam.track for beam in site.beams])
+        self.tracker = Tracker.of(site)
+        self._scenery_has_colour = self.tracker.has_landmarks and not is_grey(site.view * ~site.glow[..., None])
         self.gauges = [Gauge(beam, number, self.reader, site.view) for number, beam in enumerate(site.beams)]
         beams = []
         for taught, gauge in zip(site.beams, self.gauges, strict=True):

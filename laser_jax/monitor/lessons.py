@@ -18,7 +18,7 @@ from laser_jax.lines.polylines import Points
 from laser_jax.media.images import Rgb
 from laser_jax.monitor import tracks
 from laser_jax.monitor.tracks import SEGMENT_ROWS, Ridge, Track
-from laser_jax.synthetic.light import Rng, log_uniform, sometimes
+from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
 
 Strip = Float[np.ndarray, "rows across 3"]
 
@@ -52,7 +52,7 @@ class _Light(NamedTuple):
 
     @classmethod
     def random(cls, rng: Rng) -> "_Light":
-        gains = np.exp(sometimes(rng, 0.7, rng.uniform(-0.75, 0.45)) + rng.normal(0, 0.05, 3))
+        gains = np.exp(sometimes(rng, 0.7, rng.uniform(-0.75, 0.6)) + rng.normal(0, 0.05, 3))
         return cls(np.diag(gains), sometimes(rng, 0.3, rng.uniform(0, 0.65)), rng.uniform(70, 190))
 
     def on(self, strip: Strip) -> Strip:

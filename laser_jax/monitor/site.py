@@ -23,7 +23,7 @@ from laser_jax.media import files, images, live
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError
 from laser_jax.monitor import settings
-from laser_jax.monitor.tracks import Track
+from laser_jax.monitor.tracks import Track, glow_mask
 
 FORMAT = 2
 MAX_BYTES = 200_000
@@ -63,6 +63,11 @@ class Site:
     @property
     def size(self) -> tuple[int, int]:
         return self.view.shape[1], self.view.shape[0]
+
+    @property
+    def glow(self) -> np.ndarray:
+        """Which pixels of the view the beams' light may reach."""
+        return glow_mask(self.size, [beam.track for beam in self.beams]) > 0
 
 
 def view_path(path: Path) -> Path:

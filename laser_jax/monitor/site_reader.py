@@ -25,7 +25,7 @@ from laser_jax.monitor.view import cast
 STEPS, BATCH_SIZE, LESSONS_A_STEP = 600, 24, 6  # So each lesson is seen four times.
 LEARNING_RATE = 2e-3
 MOST_BALANCING = 1.15  # A greater change of colour is likelier a change of scene.
-SEGMENTS_AT_ONCE = 8  # The reader is compiled for this one shape.
+SEGMENTS_AT_ONCE = (4, 8, 12, 16)  # The reader is compiled for each of these that a site needs.
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 
 
@@ -59,12 +59,11 @@ class SiteReader:
         centres = stations[..., rows, :].reshape(-1, 2)
         cut = strips.cut(pixels, centres, np.tile(track.spans[rows], (len(centres) // len(rows), 1)), ACROSS)
         cut = self._balanced(cut, pixels) if in_colour else grey.marked(cut)
-        filled = np.pad(cut, ((0, -len(cut) % (SEGMENTS_AT_ONCE * SEGMENT_ROWS)), (0, 0), (0, 0)))
-        batches = filled.reshape(-1, SEGMENTS_AT_ONCE, SEGMENT_ROWS, len(ACROSS), 3)
-        # All are dispatched before any is waited for.
-        steps = np.concatenate([_offsets(self._params, self._bundled, batch, proof) for batch in batches], axis=None)[
-            : len(cut)
-        ]
+        segments = cut.reshape(-1, SEGMENT_ROWS, len(ACROSS), 3)
+        at_once = next((count for count in SEGMENTS_AT_ONCE if count >= len(segments)), SEGMENTS_AT_ONCE[-1])
+        batches = np.resize(segments, (-(-len(segments) // at_once), at_once, *segments.shape[1:]))
+        readings = [_offsets(self._params, self._bundled if proof.bundled_weight else None, b, proof) for b in batches]
+        steps = np.concatenate(readings, axis=None)[: len(cut)]  # All are dispatched before any is waited for.
         x, y = centres.T
         steps[(x < -1) | (y < -1) | (x > pixels.shape[1]) | (y > pixels.shape[0])] = np.nan
         found = np.empty(stations.shape[:-1], np.float32)

@@ -88,8 +88,7 @@ def _fault(gauge: Gauge, judge: SiteJudge, clip: Clip, laser_off: Rgb | None) ->
 
 def _tracker_on(clip: Clip, number: int, site: Site) -> Tracker:
     """One that knows where the camera stood for this clip."""
-    glow = tracks.glow_mask(site.size, [beam.track for beam in site.beams]) > 0
-    tracker = Tracker(site.view, glow, site.max_shake_px, site.max_drift_px)
+    tracker = Tracker.of(site)
     if number > 1 and tracker.follow(0.0, view.thumbnail(clip.view)) != "followed":
         raise UserError(f"Clip {number} does not show the view of the first. Record them all from the same place.")
     return tracker

@@ -10,6 +10,7 @@ from scipy import fft, ndimage
 
 from laser_jax.lines.polylines import Points
 from laser_jax.media.images import Rgb
+from laser_jax.monitor.site import Site
 from laser_jax.monitor.view import LEAST_DETAIL, Thumbnail, detail, shrink, thumbnail
 
 Offset = Float[np.ndarray, "2"]  # x and y, in pixels of the frame.
@@ -39,7 +40,7 @@ class Tracker:
         self._drift: Offset | None = None
         self._previous_time_s = 0.0
 
-        self._scenery = scenery = _painted_out(thumbnail(taught), beams[:: self._factor, :: self._factor])
+        self._scenery = scenery = _painted_out(thumbnail(taught), beams)
         self.usual_detail = detail(scenery)
         self._shape = rows, columns = tuple(fft.next_fast_len(side, real=True) for side in scenery.shape)
         self._window = np.outer(*(np.hanning(side) ** 0.5 for side in scenery.shape)).astype(np.float32)
@@ -48,6 +49,10 @@ class Tracker:
         self._taught_phases = self._phases_when_rolled(0.0)
         self._shifts_x = fft.fftfreq(columns, 1 / columns) * self._factor
         self._shifts_y = fft.fftfreq(rows, 1 / rows) * self._factor
+
+    @classmethod
+    def of(cls, site: Site) -> "Tracker":
+        return cls(site.view, site.glow, site.max_shake_px, site.max_drift_px)
 
     @property
     def has_landmarks(self) -> bool:
@@ -66,18 +71,19 @@ class Tracker:
         phases = self._phases(small)
         match = fft.irfft2(phases * self._taught_phases, self._shape)
         offset, peak = self._best_near(match)
+        least = _least_peak(match)
         is_due = not 0 <= time_s - self._rolled_at_s < ROLL_EVERY_S
         if is_due or peak < ROLL_WHEN_SHARE * self._rolled_peak:
-            self._measure_roll(phases, peak, LEAST_PEAK * match.std())
+            self._measure_roll(phases, peak, least)
             match = fft.irfft2(phases * self._taught_phases, self._shape)
             offset, peak = self._best_near(match)
-            self._rolled_at_s, self._rolled_peak = time_s, peak if peak > LEAST_PEAK * match.std() else 0.0
+            least = _least_peak(match)
+            self._rolled_at_s, self._rolled_peak = time_s, peak if peak > least else 0.0
 
-        least = LEAST_PEAK * match.std()
-        if match.max() <= least:
+        if (highest := match.max()) <= least:
             return "lost"
         is_too_far = np.abs(offset).max() > self._max_drift_px or abs(self.roll_deg) > MAX_ROLL_DEG
-        if is_too_far or peak < max(least, LEAST_PEAK_SHARE * match.max()):
+        if is_too_far or peak < max(least, LEAST_PEAK_SHARE * highest):
             return "moved"
         if self._drift is None:
             self._drift = offset
@@ -106,8 +112,8 @@ class Tracker:
         return np.conj(self._phases(rolled)) * self._low_pass
 
     def _phases(self, small: Thumbnail) -> np.ndarray:
-        spectrum = fft.rfft2((small - small.mean()) * self._window, self._shape)
-        return spectrum / (np.abs(spectrum) + 1e-3)
+        spectrum = fft.rfft2((small - cv2.mean(small)[0]) * self._window, self._shape)
+        return spectrum * (1 / (np.abs(spectrum) + 1e-3))  # Dividing complex numbers is far slower.
 
     def _best_near(self, match: np.ndarray) -> tuple[Offset, float]:
         """The highest peak that a shake can reach, placed between cells. The flank of a peak further off is none."""
@@ -128,12 +134,17 @@ class Tracker:
         return whole + self._factor * np.array([_vertex(*along_x), _vertex(*along_y)]), float(near.max())
 
 
+def _least_peak(match: np.ndarray) -> float:
+    return LEAST_PEAK * cv2.meanStdDev(match)[1].item()
+
+
 def _vertex(before: float, peak: float, after: float) -> float:
     return float((after - before) / max(2 * (2 * peak - before - after), 1e-12))
 
 
-def _painted_out(small: Thumbnail, holes: Bool[np.ndarray, "rows columns"]) -> Thumbnail:
-    """Fill the holes smoothly from their surroundings."""
+def _painted_out(small: Thumbnail, beams: Bool[np.ndarray, "height width"]) -> Thumbnail:
+    """Fill the beams' places smoothly from their surroundings."""
+    holes = cv2.resize(beams.view(np.uint8), small.shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
     radius = max(2.0, float(ndimage.distance_transform_cdt(holes).max()))
     kept = (~holes).astype(np.float32)
     filling = ndimage.gaussian_filter(small * kept, radius) / (ndimage.gaussian_filter(kept, radius) + 1e-6)

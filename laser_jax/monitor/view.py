@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
@@ -23,8 +24,9 @@ def thumbnail(pixels: Rgb) -> Thumbnail:
     """The green channel, which every sensor resolves best, averaged over blocks of `shrink` pixels."""
     factor = shrink(pixels)
     skip = 2 if factor % 4 == 0 else 1
-    green = Image.fromarray(np.ascontiguousarray(pixels[::skip, ::skip, 1]))
-    return np.asarray(green.reduce(factor // skip), np.float32)
+    green = cv2.extractChannel(pixels[::skip], 1)
+    green = cv2.resize(green, None, fx=1 / skip, fy=1, interpolation=cv2.INTER_NEAREST)
+    return cv2.resize(green, None, fx=skip / factor, fy=skip / factor, interpolation=cv2.INTER_AREA).astype(np.float32)
 
 
 def shrink(pixels: Rgb) -> int:

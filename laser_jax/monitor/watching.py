@@ -10,7 +10,7 @@ from laser_jax.detect.alarm import ROUNDING_S, Alarm
 from laser_jax.media.images import Rgb
 from laser_jax.media.live import POLL_S, Tick
 from laser_jax.messages import say
-from laser_jax.monitor.freezing import FreezeCheck
+from laser_jax.monitor.frozen_picture import FreezeCheck
 from laser_jax.monitor.judges import PICTURE_FAULTS, Judge, Judgement
 from laser_jax.monitor.outputs.base import Output
 from laser_jax.monitor.settings import Settings
@@ -50,13 +50,13 @@ class Watcher:
 
     def watch_recording(self, ticks: Iterable[Tick]) -> None:
         for tick in ticks:
-            self._apply(tick, self._look(tick))
+            self._apply(tick, self._judged(tick))
 
     def watch_live(self, ticks: Iterable[Tick]) -> None:
         """As a recording is watched, except that no output goes on showing `ok` once this hangs or ends."""
         with self._guarded():
             for tick in ticks:
-                judgement = self._look(tick)
+                judgement = self._judged(tick)
                 with self._lock:
                     if self._has_stalled():  # The frame is old by now.
                         self._declare("stalled")
@@ -88,7 +88,7 @@ class Watcher:
             return False
         return time.monotonic() - self._stepped_at > self._settings.timeout_s + STALL_MARGIN_S
 
-    def _look(self, tick: Tick) -> Judgement | str:
+    def _judged(self, tick: Tick) -> Judgement | str:
         """The frame's judgement, or a reason for `no_signal` that counts at once."""
         if tick.pixels is None:
             return tick.reason

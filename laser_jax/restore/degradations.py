@@ -10,8 +10,8 @@ from PIL import Image
 from laser_jax.media.images import Pixels
 from laser_jax.messages import UserError
 from laser_jax.models import imports
-from laser_jax.synthetic import camera
-from laser_jax.synthetic.light import Rng, log_uniform, sometimes
+from laser_jax.synthetic import codecs
+from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
 
 Level = float | tuple[float, float]  # A number, or a range to draw from.
 Degradation = Callable[[Pixels, Rng], Pixels]  # Of an image with white at 1.
@@ -54,7 +54,7 @@ def with_shot_noise(image: Pixels, peak: float, photons: float, rng: Rng) -> Pix
 
 def compressed(image: Pixels, peak: float, quality: float) -> Pixels:
     levels = (image * (255 / peak)).round().clip(0, 255).astype(np.uint8)
-    file = camera.jpeg(levels[..., 0] if levels.shape[2] == 1 else levels, round(quality))
+    file = codecs.jpeg(levels[..., 0] if levels.shape[2] == 1 else levels, round(quality))
     return np.atleast_3d(np.asarray(Image.open(file), np.float32)) * np.float32(peak / 255)
 
 

@@ -42,6 +42,9 @@ SAMPLE_PATCHES, SAMPLE_RECORDS = 64, 16
 
 
 class RestorationTask(Task):
+    load_options = ("scale", "ensemble")
+    scoring_of_options = ("scale",)
+    reads_h5 = True
     file_readers: ClassVar = {".mat": filters.read, ".caffemodel": filters.read}
     file_writers: ClassVar = {".mat": filters.write_mat}
 

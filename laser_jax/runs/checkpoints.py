@@ -1,6 +1,7 @@
 """Orbax checkpoints: written in the background, the latest few kept, each checked as it is read."""
 
 import os
+import tempfile
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -43,11 +44,10 @@ class Checkpoints:
         try:
             action(*args, **kwargs)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            mend = "restore access to it" if storage.is_access_fault(error) else "free some space"
             reason = str(error).partition(" [")[0]
             raise UserError(
                 f"Can't write a checkpoint to {self._folder} ({reason}). The earlier ones are intact: "
-                f"{mend}, and the same command resumes."
+                "free some space or restore access, and the same command resumes."
             ) from None
 
 
@@ -90,13 +90,16 @@ def set_aside_after(folder: epath.Path, step: int) -> None:
 
 
 def _read_if_sound(path: epath.Path, templates: Mapping[str, Any]) -> dict[str, Any] | None:
-    try:
-        return _read(path, templates)
-    except Exception as error:  # Damage shows as whatever the layer that meets it raises.
-        if isinstance(error, MemoryError) or storage.is_access_fault(error):
+    """A copy is read. So a fault of the network or of access comes up first, and can't be taken for damage."""
+    with tempfile.TemporaryDirectory() as scratch:
+        storage.copy_folder(path, copy := epath.Path(scratch, path.name))
+        try:
+            return _read(copy, templates)
+        except MemoryError:
             raise
-        say(f"Checkpoint {path} is damaged ({type(error).__name__}).")
-        return None
+        except Exception as error:  # Damage shows as whatever the layer that meets it raises.
+            say(f"Checkpoint {path} is damaged ({type(error).__name__}).")
+            return None
 
 
 def _read(path: epath.Path, templates: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from laser_jax.media import files
 from laser_jax.messages import UserError, say
 from laser_jax.models.card import Card
 from laser_jax.models.saved import FORMAT_VERSION, checked_format, described_by
-from laser_jax.runs import origins, storage, upgrade
+from laser_jax.runs import origins, upgrade
 
 BEST_MODEL, SPLIT = "best.npz", "split.json"
 # Besides run.json.
@@ -69,9 +69,7 @@ class RunFolder:
     def read(self, name: str) -> Any:
         try:
             return json.loads((self.path / name).read_text(encoding="utf-8"))
-        except (OSError, ValueError) as error:
-            if storage.is_access_fault(error):
-                raise
+        except (FileNotFoundError, ValueError) as error:
             raise UserError(f"{self.path / name} is missing or damaged ({error}). Restore it from a copy.") from None
 
     def description(self) -> dict[str, Any]:
@@ -149,8 +147,8 @@ class RunFolder:
             settings["init"] = "" if compares_weights else PureWindowsPath(settings["init"]).name
         changed_keys = [
             key
-            for key in sorted(before.keys() | now.keys())
-            if before.get(key) != now.get(key) and key not in defaults.LOCATIONS and not defaults.is_free_on_resume(key)
+            for key in sorted((before.keys() | now.keys()) - {*defaults.LOCATIONS, *origin.unread_keys})
+            if before.get(key) != now.get(key) and not defaults.is_free_on_resume(key)
         ]
         changes = [f"{key} was {before.get(key)!r} and is now {now.get(key)!r}" for key in changed_keys]
         if compares_weights and recorded.init != origin.init:
@@ -183,6 +181,8 @@ class RunFolder:
         """Flags that put the keys back. There are none if a key would have to be removed or unset."""
         stored = flatten(self.config().to_dict())
         keys = [*changed_keys, "num_steps"] if stored["num_steps"] != config["num_steps"] else changed_keys
+        if "model.name" in keys:  # The stored model passes over the keys of today's.
+            keys = [key for key in keys if key in stored or not key.startswith("model.")]
         if any(stored.get(key) is None for key in keys):
             return ""
         values = [tuple(stored[key]) if isinstance(stored[key], list) else stored[key] for key in keys]

@@ -10,12 +10,12 @@ import tensorflow_datasets as tfds
 
 from laser_jax.media.images import Rgb
 from laser_jax.messages import progress
-from laser_jax.synthetic import camera, lasers
+from laser_jax.synthetic import codecs, lasers
 from laser_jax.synthetic.realistic import lines
 
 
 class _Rendered(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    VERSION = tfds.core.Version("2.0.0")  # It changes whenever a renderer does.
+    VERSION = tfds.core.Version("3.0.0")  # It changes whenever a renderer does.
     COUNTS: ClassVar[dict[str, int]]
     SIZE: ClassVar[tuple[int, int]]
 
@@ -45,7 +45,7 @@ class _Targets(_Rendered, skip_registration=True):  # type: ignore[call-arg]
 
     def render(self, rng: np.random.Generator) -> dict[str, Any]:
         frame, points = self.frame(rng)
-        image = camera.jpeg(frame, int(rng.integers(70, 96)))
+        image = codecs.jpeg(frame, int(rng.integers(70, 96)))
         return {"image": image, "points": [] if points is None else points.astype(np.float32)}
 
 
@@ -91,7 +91,7 @@ class LaserStripes(_Rendered):
         frame = lines.stripe_frame(rng, self.SIZE)
         stripes = zip(frame.shapes, frame.widths_px, strict=True)
         return {
-            "image": camera.jpeg(frame.pixels, int(rng.integers(70, 96))),
+            "image": codecs.jpeg(frame.pixels, int(rng.integers(70, 96))),
             "stripes": [{"points": points.astype(np.float32), "width_px": width} for points, width in stripes],
             "ignored": [polygon.astype(np.float32) for polygon in frame.ignored],
         }

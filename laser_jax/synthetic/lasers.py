@@ -1,8 +1,7 @@
 """Plain labelled frames, which are quick to render and to learn: the built-in sets of beams, spots and dusty pairs.
 
-Runs on those sets can resume only while they stay the same. `realistic` renders what the bundled models train on.
-Each number that is drawn from or compared with `rng`, here and in `scenery` and `camera`, is the range of a look or the
-share of frames that have it. The order of the draws is part of a frame.
+`realistic` renders most of what the bundled models train on. Each number that is drawn from or compared with `rng`,
+here and in `scenery` and `camera`, is the range of a look or the share of frames that have it.
 """
 
 import dataclasses
@@ -12,9 +11,11 @@ import numpy as np
 
 from laser_jax.lines.polylines import Points
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic import camera, scenery
-from laser_jax.synthetic.light import Glow, Rng, Scene, add_dot, add_line, log_uniform, segment, sometimes
-from laser_jax.synthetic.scenery import Size
+from laser_jax.synthetic import codecs, scenery
+from laser_jax.synthetic.camera import Camera
+from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
+from laser_jax.synthetic.drawing import Size
+from laser_jax.synthetic.light import Glow, Scene, add_dot, add_line, segment
 
 PRESENT_SHARE = 0.75  # Of frames, those that hold a target.
 LEAVING_SHARE = 0.12  # Of beams, those that run out of the frame.
@@ -37,15 +38,15 @@ def beam_glow(rng: Rng, colour: np.ndarray) -> Glow:
     if rng.random() < 0.6:
         return Glow(colour, rng.uniform(0.25, 1), sigma, speckle=speckle)
     power = log_uniform(rng, 0.8, 4)
-    return Glow(colour, power, sigma, power * rng.uniform(0.12, 0.3), sigma * rng.uniform(2.5, 4.5), speckle)
+    return Glow(colour, power, sigma, power * rng.uniform(0.12, 0.3), sigma * rng.uniform(1.5, 2.7), speckle)
 
 
 def spot_glow(rng: Rng, colour: np.ndarray) -> Glow:
     sigma = log_uniform(rng, 0.8, 3.2)
     halo = sometimes(rng, 0.8, log_uniform(rng, 0.05, 2.5))
     if rng.random() < 0.35:  # Many cameras bleach a bright dot altogether.
-        return Glow(colour**0.2, log_uniform(rng, 1, 5), sigma, halo / 4, sigma * 3)
-    return Glow(colour, log_uniform(rng, 1, 20), sigma, halo, sigma * rng.uniform(1.5, 5), rng.uniform(0, 0.2))
+        return Glow(colour**0.2, log_uniform(rng, 1, 5), sigma, halo / 4, sigma * 1.9)
+    return Glow(colour, log_uniform(rng, 1, 20), sigma, halo, sigma * rng.uniform(1, 3), rng.uniform(0, 0.2))
 
 
 def add_spot(scene: Scene, rng: Rng, points: Points, glow: Glow) -> None:
@@ -99,7 +100,7 @@ def beam_scene(rng: Rng, size: Size) -> tuple[Scene, Points | None]:
 
 def beam_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
     scene, ends = beam_scene(rng, size)
-    return camera.film(scene, rng, dust=sometimes(rng, 0.7, rng.uniform(0, 0.5))), ends
+    return _filmed(scene, rng, dust=sometimes(rng, 0.7, rng.uniform(0, 0.5))), ends
 
 
 def spot_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
@@ -114,13 +115,20 @@ def spot_frame(rng: Rng, size: Size) -> tuple[Rgb, Points | None]:
         spot = next(showing, None)
     if spot is not None:
         add_spot(scene, rng, spot, spot_glow(rng, laser_colour(rng)))
-    return camera.film(scene, rng, dust=sometimes(rng, 0.3, rng.uniform(0, 0.25))), spot
+    return _filmed(scene, rng, dust=sometimes(rng, 0.3, rng.uniform(0, 0.25))), spot
 
 
 def dusty_pair(rng: Rng, size: Size) -> tuple[Rgb, Rgb]:
     """A dusty, noisy frame and the clean one."""
     scene = beam_scene(rng, size)[0].clip(0, 1)
-    return camera.noisy(camera.dusty(scene, rng, 0.15), rng, rng.uniform(0.02, 0.07)), camera.to_bytes(scene)
+    camera = Camera(noise_levels=rng.uniform(5, 18))
+    return camera.add_noise(camera.develop(scenery.dusty(scene, rng, 0.15)), rng), codecs.to_bytes(scene)
+
+
+def _filmed(scene: Scene, rng: Rng, dust: float) -> Rgb:
+    camera = Camera.plain(rng)
+    frame = camera.add_noise(camera.develop(scenery.dusty(scene, rng, dust)), rng)
+    return codecs.h264(frame, int(rng.integers(20, 34))) if rng.random() < 0.3 else frame
 
 
 def _beam_ends(rng: Rng, size: Size) -> tuple[Points, Points]:

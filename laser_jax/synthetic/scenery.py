@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from laser_jax.synthetic.light import Glow, Rng, Scene, add_dot, add_line, log_uniform, segment
-
-Size = tuple[int, int]  # Width and height.
+from laser_jax.synthetic.chance import Rng, log_uniform
+from laser_jax.synthetic.drawing import Size
+from laser_jax.synthetic.light import Glow, Scene, add_dot, add_line, segment
 
 
 def backdrop(rng: Rng, size: Size, dark_share: float) -> Scene:
@@ -43,7 +43,7 @@ def add_lamps(scene: Scene, rng: Rng) -> None:
     for _ in range(rng.poisson(0.4)):
         colour = np.array([1, 0.95, 0.85]) ** rng.uniform(-1.5, 4)
         sigma = rng.uniform(9, 24)
-        glow = Glow(colour / colour.max(), rng.uniform(1, 5), sigma, rng.uniform(0, 0.4), sigma * 1.5)
+        glow = Glow(colour / colour.max(), rng.uniform(1, 5), sigma, rng.uniform(0, 0.2), sigma * 1.5)
         add_dot(scene, rng, rng.uniform(0, size), glow, stretch=rng.uniform(1, 1.6))
     for _ in range(rng.poisson(5)):
         centre = rng.uniform(0, size)
@@ -62,6 +62,11 @@ def add_caption(scene: Scene, rng: Rng) -> None:
     text = "{:04d}-{:02d}-{:02d} {:02d}:{:02d} Cam".format(*rng.integers(0, (3000, 13, 32, 24, 60)))
     ImageDraw.Draw(mask).text(tuple(rng.uniform(0, mask.size) * 0.9), text, 255, font_size=int(rng.integers(12, 40)))
     scene[np.asarray(mask) > 110] = 1 if rng.random() < 0.7 else paint(rng, 1)
+
+
+def dusty(scene: Scene, rng: Rng, most: float) -> Scene:
+    veil = most * smooth_field(rng, (scene.shape[1], scene.shape[0]), 7)
+    return (scene + veil * (rng.uniform(0.3, 0.6) - scene)).astype(np.float32)
 
 
 def smooth_field(rng: Rng, size: Size, cells: int) -> np.ndarray:

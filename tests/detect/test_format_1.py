@@ -4,6 +4,7 @@ Its lines are white in colour frames, which the bundled model takes for ropes.
 """
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -33,3 +34,12 @@ def test_a_stored_stripe_model_traces_the_same_lines_and_scores_no_worse(cli, mo
     scores = json.loads(cli("eval", f"--model=stored/{model}", "--input=stored/data").out)
     stored = json.loads((STORED / "run/scores.json").read_text())
     assert scores["f_score"] >= round(stored["f_score"], 3) and scores["presence_accuracy"] == 1
+
+
+def test_a_stored_run_is_found_again_by_the_flags_that_its_refusal_prints(cli):
+    """Today's config has another net, and a key that the stored net lacks."""
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    keys = {"data__path": "data", "data__window": 128, "data__rendered": 0.0, "num_steps": 300, "model__reduction": 1}
+    command = *made.flags("detect_stripe", **keys), "--workdir=run"
+    flags = shlex.split(cli(*command, status=2).err.partition("Or resume this one with: ")[2])
+    assert "--config.model.name=residual_unet" in flags and "has finished" in cli(*command, *flags).err

@@ -27,4 +27,4 @@ def test_no_model_takes_the_box_on_the_mines_frames_for_a_laser(reference):
     away, discharging, empty = map(beam, frames)
     assert not away.present
     np.testing.assert_allclose(discharging.points, [(572, 150), (594, 455)], atol=12)
-    assert any(np.allclose(empty.points, [(572, 150), bottom], atol=12) for bottom in [(605, 570), (624, 728)])
+    np.testing.assert_allclose(empty.points, [(572, 150), (606, 570)], atol=12)

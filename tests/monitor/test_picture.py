@@ -14,7 +14,7 @@ from laser_jax.detect.model import grey
 from laser_jax.lines import joining, polylines
 from laser_jax.media import video
 from laser_jax.monitor import growing, teaching
-from laser_jax.monitor.freezing import FreezeCheck
+from laser_jax.monitor.frozen_picture import FreezeCheck
 from laser_jax.monitor.judges import SiteJudge
 from tests import made
 from tests.monitor import sites

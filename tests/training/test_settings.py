@@ -1,5 +1,6 @@
 """A setting has its effect or is refused, and two experiments never pass for one."""
 
+import copy
 import json
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import laser_jax
-from laser_jax import UserError, api
+from laser_jax import UserError, api, defaults
 from laser_jax.models import saved
 from laser_jax.restore.task import RestorationTask
 from laser_jax.runs import origins
@@ -47,7 +48,17 @@ def test_what_a_bundled_config_leaves_over_is_let_be():
     config.model.name = "tests.own_models:Blocked"
     config.optimizer.name = "adam"
     config.optimizer.lr_mult.update(conv1=(1.0, 1.0), conv2=(1.0, 1.0), conv3=(1.0, 1.0))
+    assert settings.refuse_idle(copy.deepcopy(config), ["block"]) is None
+
+
+def test_a_copied_config_may_be_given_another_model_but_no_mistyped_key():
+    source = (defaults.bundled_configs()[0].parent / "restore.py").read_text()
+    config = laser_jax.get_config(str(made.write(Path("copied.py"), source)))
+    config.model.name = "tests.own_models:Blocked"
     assert settings.refuse_idle(config, ["block"]) is None
+    mistyped = laser_jax.get_config(str(made.write(Path("mistyped.py"), source.replace("model.depth", "model.deph"))))
+    with pytest.raises(laser_jax.UserError, match="no setting deph"):
+        laser_jax.build(mistyped)
 
 
 def test_a_multiplier_must_name_a_layer(cli, pairs):

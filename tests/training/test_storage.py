@@ -1,7 +1,6 @@
 """Faults of a bucket, played by stand-ins. Nothing here uses the network."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 from etils import epath
@@ -13,13 +12,6 @@ from tests import made
 
 def tensorflow_error(name, message="the network is down"):
     return getattr(runtime.import_tensorflow().errors, name)(None, None, message)
-
-
-def tensorstore_error():
-    """As Orbax passes it on."""
-    error = Exception("Encountered error while reading array index")
-    error.__cause__ = ValueError("UNAVAILABLE: CURL error Couldn't connect to server [source locations='x.cc:1']")
-    return error
 
 
 @pytest.mark.parametrize("verb", ["train", "eval"])
@@ -34,28 +26,20 @@ def test_bad_credentials_get_one_message(cli, pairs, monkeypatch, verb):
     assert "Can't reach gs://bucket/run (HTTP response code 401: Anonymous caller)" in line
 
 
-@pytest.mark.parametrize(
-    ("make_error", "is_damage"),
-    [
-        (lambda: tensorflow_error("UnavailableError"), False),
-        (lambda: tensorflow_error("FailedPreconditionError"), False),
-        (tensorstore_error, False),
-        (lambda: tensorflow_error("NotFoundError"), True),
-    ],
-)
-def test_a_network_fault_is_not_damage(pair_run, monkeypatch, make_error, is_damage):
-    folder = Path(shutil.copytree(pair_run / "checkpoints", "checkpoints")).resolve()
+@pytest.mark.parametrize("name", ["UnavailableError", "FailedPreconditionError", "NotFoundError"])
+def test_a_network_fault_is_not_damage(pair_run, monkeypatch, name):
+    folder = epath.Path(shutil.copytree(pair_run / "checkpoints", "checkpoints")).resolve()
     shutil.copytree(folder / "200", folder / "300")
-    error = make_error()
+    error, read_bytes = tensorflow_error(name), type(folder).read_bytes
 
-    def read(path, optimizer):
-        if path.name == "300":
+    def failing(path):
+        if "300" in path.parts:
             raise error
-        return {}
+        return read_bytes(path)
 
-    monkeypatch.setattr(checkpoints, "_read", read)
-    if is_damage:
-        assert checkpoints.read_newest(epath.Path(folder))[0] == 200
-    else:
-        with pytest.raises(type(error)):
-            checkpoints.read_newest(epath.Path(folder))
+    with monkeypatch.context() as patch, pytest.raises(type(error)):
+        patch.setattr(type(folder), "read_bytes", failing)
+        checkpoints.read_newest(folder)
+    assert checkpoints.read_newest(folder)[0] == 300
+    shutil.rmtree(folder / "300/variables")
+    assert checkpoints.read_newest(folder)[0] == 200

@@ -13,7 +13,7 @@ from laser_jax.detect.truth import Truth
 from laser_jax.lines import polylines
 from laser_jax.media import images, inputs, video
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic import lasers, site
+from laser_jax.synthetic import compositing, lasers
 from laser_jax.training.sampling import spread
 
 MAX_VIDEO_BACKGROUNDS = 200  # From each video. Neighbouring frames add little.
@@ -44,7 +44,7 @@ def rendered(frames: Sequence[Frame], count: int, target: Target, seed: int) -> 
     """
     backgrounds = [frame for frame in frames if not frame.truth.present]
     labelled = spread([frame for frame in frames if frame.truth.present], MAX_EXAMPLES)
-    examples = [site.measure(frame.read(), _longest_shape(frame.truth)) for frame in labelled]
+    examples = [compositing.measure(frame.read(), _longest_shape(frame.truth)) for frame in labelled]
 
     def draw(background: Frame, number: int, truth: Truth) -> Rgb:
         rng = np.random.default_rng([seed, DRAWING_STREAM, number])

@@ -15,8 +15,8 @@ from laser_jax.detect.model.scanning import Scan, Tiling, reduction
 from laser_jax.detect.truth import Truth
 from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError
-from laser_jax.synthetic import site
-from laser_jax.synthetic.light import Rng
+from laser_jax.synthetic import compositing
+from laser_jax.synthetic.chance import Rng
 from laser_jax.synthetic.realistic.labels import Labelled
 from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.training.task import Batch, LossTerms, Scores
@@ -73,14 +73,14 @@ class Target(abc.ABC):
         """For the verb `render`: a whole frame of this width and height, which may or may not hold a target."""
         raise UserError(f"The target {self.name} has no method render.")
 
-    def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[site.Example]) -> Truth:
+    def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[compositing.Example]) -> Truth:
         """For `data.rendered` and `data.backgrounds`: where to draw a target on one of a site's own frames."""
         raise UserError(
             f"The target {self.name} has no method place_on_site, so it can't be drawn on your frames. "
             "Set data.rendered to 0, and give no backgrounds."
         )
 
-    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[site.Example]) -> Rgb:
+    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[compositing.Example]) -> Rgb:
         """A copy of that frame, with the target where `place_on_site` put it."""
         raise UserError(f"The target {self.name} has no method draw_on_site.")
 

@@ -27,8 +27,8 @@ from laser_jax.detect.targets.cells import Grid
 from laser_jax.detect.targets.points import EMPTY_LOGIT, POINT, PointTarget, point_shares
 from laser_jax.detect.truth import Truth
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic import site
-from laser_jax.synthetic.light import Rng
+from laser_jax.synthetic import compositing
+from laser_jax.synthetic.chance import Rng
 from laser_jax.synthetic.realistic import lines
 from laser_jax.synthetic.realistic.labels import Labelled
 from laser_jax.synthetic.realistic.surfaces import Photos
@@ -91,11 +91,11 @@ class Beam(PointTarget):
     def render(self, rng: Rng, size: tuple[int, int], photos: Photos) -> Labelled:
         return lines.beam_frame(rng, size, photos)
 
-    def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[site.Example]) -> Truth:
-        return Truth.of(site.place_beam(rng, size, examples))
+    def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[compositing.Example]) -> Truth:
+        return Truth.of(compositing.place_beam(rng, size, examples))
 
-    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[site.Example]) -> Rgb:
-        return site.draw_beam(background, rng, truth.shapes[0].points, examples)
+    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[compositing.Example]) -> Rgb:
+        return compositing.draw_beam(background, rng, truth.shapes[0].points, examples)
 
     def safe_flips(self, truths: Sequence[Truth]) -> str:
         """A mirror turns / into \\, so it is safe only if beams lean both ways. A half turn keeps every direction."""

@@ -24,7 +24,7 @@ from laser_jax.detect.model.scanning import Maps, Scan, enlarged_points
 from laser_jax.detect.targets import calibration, cells
 from laser_jax.detect.targets.base import CloseUp, Outcome, Outputs, Target, rates
 from laser_jax.detect.truth import Truth
-from laser_jax.synthetic.light import Rng
+from laser_jax.synthetic.chance import Rng
 from laser_jax.training.task import Batch, LossTerms, Scores
 
 POINT = 0  # The map that marks the points.

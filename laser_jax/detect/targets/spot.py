@@ -24,8 +24,8 @@ from laser_jax.detect.targets.base import Outputs, Read
 from laser_jax.detect.targets.points import EMPTY_LOGIT, POINT, SHORTLIST, PointTarget
 from laser_jax.detect.truth import Shape, Truth
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic import lasers, site
-from laser_jax.synthetic.light import Rng
+from laser_jax.synthetic import compositing, lasers
+from laser_jax.synthetic.chance import Rng
 from laser_jax.synthetic.realistic import dots
 from laser_jax.synthetic.realistic.labels import Labelled
 from laser_jax.synthetic.realistic.surfaces import Photos
@@ -68,11 +68,11 @@ class Spot(PointTarget):
     def render(self, rng: Rng, size: tuple[int, int], photos: Photos) -> Labelled:
         return dots.spot_frame(rng, size, photos)
 
-    def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[site.Example]) -> Truth:
+    def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[compositing.Example]) -> Truth:
         return Truth.of(lasers.random_spot(rng, size))
 
-    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[site.Example]) -> Rgb:
-        return site.draw_spot(background, rng, truth.shapes[0].points, examples)
+    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[compositing.Example]) -> Rgb:
+        return compositing.draw_spot(background, rng, truth.shapes[0].points, examples)
 
     def inward(self, points: AnyArray) -> AnyArray:
         return np.array([[0, 1]], np.float32)

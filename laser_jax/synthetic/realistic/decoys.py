@@ -9,9 +9,8 @@ import numpy as np
 
 from laser_jax.lines import polylines
 from laser_jax.synthetic import light, scenery
-from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform, sometimes
-from laser_jax.synthetic.realistic import overlays, paths
-from laser_jax.synthetic.realistic.drawing import (
+from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
+from laser_jax.synthetic.drawing import (
     Curve,
     blurred,
     ellipse_distance,
@@ -20,6 +19,8 @@ from laser_jax.synthetic.realistic.drawing import (
     turned_grid,
     wander,
 )
+from laser_jax.synthetic.light import Glow, Scene
+from laser_jax.synthetic.realistic import overlays, paths
 
 # Red, orange, yellow, green and blue, as cables, tape and pins come.
 PIGMENTS = np.array([(0.8, 0.12, 0.1), (0.9, 0.42, 0.12), (0.85, 0.8, 0.15), (0.15, 0.6, 0.25), (0.1, 0.3, 0.85)])
@@ -65,18 +66,44 @@ def add_print(picture: Scene, rng: Rng) -> None:
 
 
 def add_bead(picture: Scene, rng: Rng) -> None:
-    """A pin, a magnet or a berry: a round coloured thing with a hard edge and perhaps a highlight."""
+    """A pin, a magnet or a berry."""
+    centre = rng.uniform(0, (picture.shape[1], picture.shape[0]))
+    _add_round_thing(picture, rng, centre, log_uniform(rng, 1.2, 16), 1 + rng.random() ** 3, _paint_of_a_bead(rng))
+
+
+def add_glossy_thing(picture: Scene, rng: Rng) -> None:
+    """A fruit, a lampshade or a helmet, in which a lamp is mirrored as brightly as any laser's dot."""
+    centre = rng.uniform(0, (picture.shape[1], picture.shape[0]))
+    radius, stretch = log_uniform(rng, 8, 90), rng.uniform(1, 1.6)
+    _add_round_thing(picture, rng, centre, radius, stretch, _paint_of_a_bead(rng), gloss=log_uniform(rng, 0.8, 5))
+
+
+def add_bush(picture: Scene, rng: Rng) -> None:
+    """Leaves, and berries or petals of one colour, some in the sun and some in deep shade."""
     size = picture.shape[1], picture.shape[0]
-    centre, radius = rng.uniform(0, size), log_uniform(rng, 1.2, 16)
-    distance = ellipse_distance(size, centre, 1 + rng.random() ** 3, rng.uniform(0, np.pi))
-    near = distance < radius + 1
-    shading = 1 - rng.uniform(0, 0.5) * (distance[near, None] / radius) ** 2
-    cover = (radius + 0.5 - distance[near, None]).clip(0, 1)
-    colour = _pigment(rng) if rng.random() < 0.8 else np.full(3, rng.uniform(0.03, 0.3))
-    picture[near] += cover * (colour * shading.clip(0) - picture[near])
-    if radius > 2.5 and rng.random() < 0.6:
-        highlight = Glow(np.ones(3), rng.uniform(0.3, 1.2), max(0.6, radius * rng.uniform(0.1, 0.25)))
-        light.add_dot(picture, rng, centre + radius * rng.uniform(-0.45, 0.45, 2), highlight)
+    middle, reach, radius = rng.uniform(0, size), rng.uniform(0.15, 0.6) * max(size), log_uniform(rng, 2.5, 22)
+    leaf, fruit = np.array([0.35, 0.55, 0.15]) ** rng.uniform(0.6, 1.5, 3), _pigment(rng) ** rng.uniform(0.4, 1.3)
+    petal_stretch = 1 + sometimes(rng, 0.4, rng.uniform(0, 2))
+    for _ in range(int(min(60, rng.uniform(0.2, 1) * (reach / radius) ** 2))):
+        centre = middle + reach * rng.uniform(-1, 1, 2)
+        colour, stretch = (leaf, rng.uniform(1.5, 4)) if rng.random() < 0.6 else (fruit, petal_stretch)
+        sunlight = log_uniform(rng, 0.25, 1.8) * rng.uniform(0.85, 1.15, 3)
+        _add_round_thing(picture, rng, centre, radius * rng.uniform(0.5, 1.3), stretch, colour * sunlight)
+    if rng.random() < 0.4:
+        picture[:] = blurred(picture, log_uniform(rng, 0.6, 3))
+
+
+def add_crumb(picture: Scene, rng: Rng) -> None:
+    """A pale pebble or a flake. It may be as white as a dot, but its edge is hard and ragged, and it casts a shadow."""
+    centre, radius = rng.uniform(0, (picture.shape[1], picture.shape[0])), log_uniform(rng, 1.5, 11)
+    part, size, corner = light.window(picture, centre[None], 3 * radius + 2)
+    distance = ellipse_distance(size, centre - corner, rng.uniform(1, 1.8), rng.uniform(0, np.pi))
+    cover = (radius + 0.5 - distance * np.exp(rng.uniform(0.08, 0.3) * noise(rng, size, radius))).clip(0, 1)
+    shadow = np.roll(blurred(cover, 0.5 + radius / 4), (rng.uniform(-0.6, 0.6, 2) * radius).astype(int), axis=(0, 1))
+    part *= 1 - np.float32(rng.uniform(0, 0.8)) * shadow[..., None]
+    colour = rng.uniform(0.55, 1.3) * np.array([1, 0.93, 0.82]) ** rng.uniform(-0.7, 2)
+    facets = 1 + rng.uniform(0.03, 0.2) * noise(rng, size, max(1.5, radius / 2))
+    part += cover[..., None] * (facets[..., None] * colour - part)
 
 
 def add_shining_rope(scene: Scene, rng: Rng, brightest: float) -> None:
@@ -164,6 +191,28 @@ def add_pale_patch(scene: Scene, rng: Rng, brightness: float) -> None:
     for channel in range(3):
         own = blurred(cover, rng.uniform(1, 2.5) if channel == fringed else 0.7)
         scene[..., channel] += own * (np.float32(brightness * rng.uniform(0.8, 1)) - scene[..., channel])
+
+
+def _add_round_thing(
+    picture: Scene, rng: Rng, centre: np.ndarray, radius: float, stretch: float, colour: np.ndarray, gloss: float = 0
+) -> None:
+    """It has a hard edge, is lit from one side, and may have a highlight. `gloss` asks for one of that brightness."""
+    part, size, corner = light.window(picture, centre[None], stretch * radius + 1)
+    distance = ellipse_distance(size, centre - corner, stretch, rng.uniform(0, np.pi))
+    lit_place = centre - corner + radius * rng.uniform(-0.45, 0.45, 2)
+    from_lit_place = ellipse_distance(size, lit_place, 1, 0) / (stretch * radius)
+    shading = 1 - rng.uniform(0, 0.4) * (distance / radius) ** 2 - rng.uniform(0, 0.4) * from_lit_place
+    surface = (shading.clip(0)[..., None] * colour).astype(np.float32)
+    if gloss or (radius > 2.5 and rng.random() < 0.6):
+        lamp = np.array([1, 0.93, 0.8]) ** rng.uniform(-1, 2)
+        sigma = max(0.6, radius * log_uniform(rng, 0.03 if gloss else 0.1, 0.25))
+        highlight = Glow(lamp / lamp.max(), gloss or rng.uniform(0.3, 1.2), sigma, rng.uniform(0, 0.3), radius / 3)
+        light.add_dot(surface, rng, lit_place, highlight, stretch=1 + 2 * rng.random() ** 2)
+    part += (radius + 0.5 - distance).clip(0, 1)[..., None] * (surface - part)
+
+
+def _paint_of_a_bead(rng: Rng) -> np.ndarray:
+    return _pigment(rng) if rng.random() < 0.75 else np.full(3, log_uniform(rng, 0.03, 0.6))
 
 
 def _led_colour(rng: Rng) -> np.ndarray:

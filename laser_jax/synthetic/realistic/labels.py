@@ -8,8 +8,8 @@ from scipy import ndimage
 from laser_jax.lines import strips
 from laser_jax.lines.polylines import normals
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic.realistic.camera import Camera
-from laser_jax.synthetic.realistic.drawing import Curve
+from laser_jax.synthetic.camera import Camera
+from laser_jax.synthetic.drawing import Curve
 
 CLEAR_LEVELS = 14  # A line that adds this much to some channel, above the noise, is clearly seen.
 SOFT_LINE_LEVELS = 3  # And this much more for each pixel of σ, as shading makes many faint, soft streaks.

@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from laser_jax.synthetic.light import Rng, Scene, log_uniform
-from laser_jax.synthetic.realistic.camera import Camera
-from laser_jax.synthetic.realistic.drawing import Curve, Field, blurred, noise, wander
+from laser_jax.synthetic.camera import Camera
+from laser_jax.synthetic.chance import Rng, log_uniform
+from laser_jax.synthetic.drawing import Curve, Field, blurred, noise, wander
+from laser_jax.synthetic.light import Scene
 
 # For each laser: its share of frames, and the least and most that it excites the red, green and blue pixels.
 WAVELENGTHS = {
@@ -19,7 +20,6 @@ WAVELENGTHS = {
     "infrared": (0.03, (0.7, 0.15, 0.6), (1, 0.45, 1)),  # It leaks through all three filters, and looks lilac.
 }
 CLEAN_SHARE = 0.25
-BOUNCE_SHARE = 0.15
 BLACKEST_SURFACE = 0.03  # Even coal reflects this much.
 GLARING_POWER = 15  # A brighter laser is used only where little of it scatters, or its glow would fill the frame.
 
@@ -30,6 +30,7 @@ class Laser:
     power: float  # The peak of its light on a typical surface. Above 1 it saturates the sensor.
     sigma: float
     is_clean: bool = False  # A good laser on a smooth surface is even, with no speckle and hardly a glow.
+    bounce_share: float = 0.15  # How likely its light is to glow on one side.
 
     @classmethod
     def random(cls, rng: Rng, camera: Camera, power: float, sigma: float) -> "Laser":
@@ -71,7 +72,7 @@ class Laser:
             glow += log_uniform(rng, 0.02, 0.5) * blurred(light, rng.uniform(10, 50)) * on_surface.clip(0, 2)
         if rng.random() < 0.15:  # Plastic and skin light up from within, far more than their neighbours do.
             glow += log_uniform(rng, 0.2, 1.5) * blurred(light, self.sigma + rng.uniform(4, 14)) * on_surface.clip(0, 2)
-        if rng.random() < BOUNCE_SHARE:  # Light bounces off a block's face, and so glows on one side alone.
+        if rng.random() < self.bounce_share:  # Light bounces off a block's face, and so glows on one side alone.
             spread = rng.uniform(4, 16)
             aside = np.eye(2, 3)
             aside[:, 2] = rng.choice([-1, 1], 2) * rng.uniform(1, 2.5, 2) * spread

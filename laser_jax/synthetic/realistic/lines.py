@@ -7,14 +7,14 @@ import numpy as np
 from laser_jax.lines.polylines import normals, runs, simplified
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import lasers
-from laser_jax.synthetic.light import Rng, log_uniform, segment
+from laser_jax.synthetic.chance import Rng, log_uniform
+from laser_jax.synthetic.drawing import Curve, Field, Size, gaussian_curve
+from laser_jax.synthetic.light import segment
 from laser_jax.synthetic.realistic import decoys, labels, paths
-from laser_jax.synthetic.realistic.drawing import Curve, Field, gaussian_curve
 from laser_jax.synthetic.realistic.labels import Labelled
 from laser_jax.synthetic.realistic.laser import Laser
 from laser_jax.synthetic.realistic.shots import DARK_WHITE, Shot
 from laser_jax.synthetic.realistic.surfaces import Photos
-from laser_jax.synthetic.scenery import Size
 
 PLAIN_BEAM_SHARE = 0.2  # These come from the plain renderer, whose light and decoys differ.
 SHORTEST_BEAM_PX = 40
@@ -31,7 +31,8 @@ RUNS_ON_SHARE = 0.25  # Of ends, those that lie far out, and mostly beyond the f
 FAMILY_SHARE = 0.08  # Of frames with stripes, those with many parallel ones or a grid.
 RING_SHARE = 0.03
 RULED_SHARE = 0.22  # A scanner's line on a flat surface follows a row or a column as exactly as a drawn box does.
-TOY_SHARE = 0.07
+# The shares of frames with stripes that have each kind of scene.
+SETTINGS = {"any": 0.68, "toy": 0.06, "board": 0.09, "daylight": 0.08, "scanner": 0.09}
 REFLECTED_SHARE = 0.06
 DAZZLING_SHARE = 0.1  # Of lasers, those so bright that only a thin rim beside their white core keeps its colour.
 LABEL_TOLERANCE_PX = 0.05  # How far a label's straight segments may stray from the curve.
@@ -39,8 +40,8 @@ LABEL_TOLERANCE_PX = 0.05  # How far a label's straight segments may stray from 
 
 def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     """None to four laser lines over relief, a ring, or a family of parallel lines."""
-    shot, laser = _lit_toy(rng, size) if rng.random() < TOY_SHARE else _any_shot(rng, size, photos)
-    is_ruled = laser.sigma < 4 and rng.random() < RULED_SHARE
+    shot, laser, ruled_share = _setting(rng, size, photos)
+    is_ruled = laser.sigma < 4 and rng.random() < ruled_share
     if is_ruled:
         laser = dataclasses.replace(laser, is_clean=rng.random() < 0.6)
         sheets, spacing = [[piece] for piece in paths.ruled(rng, shot.size, shot.heading)], np.inf
@@ -97,18 +98,28 @@ def beam_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
                 return Labelled(shot.finish(lit, rng), [ends])
 
 
-def _any_shot(rng: Rng, size: Size, photos: Photos) -> tuple[Shot, Laser]:
-    shot = Shot.random(rng, size, photos, plant_share=0.3)
+def _setting(rng: Rng, size: Size, photos: Photos) -> tuple[Shot, Laser, float]:
+    """A shot, a laser to suit it, and how likely its line is to follow a row or a column."""
+    kind = rng.choice(list(SETTINGS), p=list(SETTINGS.values()))
+    if kind == "toy":  # It already fills the laser's own channel, so the line is a white band.
+        shot = Shot.of_a_toy(rng, size)
+        return shot, Laser.random(rng, shot.camera, log_uniform(rng, 1.5, 20), log_uniform(rng, 1.2, 7)), RULED_SHARE
+    if kind == "board":
+        shot = Shot.of_a_board(rng, size)
+        return shot, Laser.random(rng, shot.camera, shot.laser_power(rng, 4), log_uniform(rng, 0.7, 4)), 0.8
+    if kind == "scanner":  # The line is dazzling, and lights up the faces of what it falls on.
+        shot = Shot.in_a_scanner(rng, size)
+        laser = Laser.random(rng, shot.camera, log_uniform(rng, 4, 300), log_uniform(rng, 0.7, 3))
+        return shot, dataclasses.replace(laser, bounce_share=0.5), 0.6
+    if kind == "daylight":  # It leaves only a faint, thin line.
+        shot = Shot.in_daylight(rng, size, photos)
+        return shot, Laser.random(rng, shot.camera, log_uniform(rng, 0.15, 2), log_uniform(rng, 0.38, 1.5)), RULED_SHARE
+    shot = Shot.random(rng, size, photos, plant_share=0.42)
     if rng.random() < (0.5 if shot.camera.grey else 0.1):
         decoys.add_sparks(shot.unlit, rng)
     # A very wide line is out of focus, and so faint that it shows only in the dark.
-    return shot, _line_laser(rng, shot, widest_sigma=32 if shot.white < DARK_WHITE and rng.random() < 0.4 else 7)
-
-
-def _lit_toy(rng: Rng, size: Size) -> tuple[Shot, Laser]:
-    """The toy already fills the laser's own channel, so the line is a white band that shows only in the other two."""
-    shot = Shot.of_a_toy(rng, size)
-    return shot, Laser.random(rng, shot.camera, log_uniform(rng, 1.5, 20), log_uniform(rng, 1.2, 7))
+    widest_sigma = 32 if shot.white < DARK_WHITE and rng.random() < 0.5 else 8
+    return shot, _line_laser(rng, shot, widest_sigma), RULED_SHARE
 
 
 def _sheets(rng: Rng, shot: Shot, sigma: float) -> tuple[list[list[Curve]], float]:
@@ -122,7 +133,7 @@ def _sheets(rng: Rng, shot: Shot, sigma: float) -> tuple[list[list[Curve]], floa
         return [paths.ring(rng, shot.size)], np.inf
     sheets = []
     for _ in range(min(rng.choice(5, p=(0.2, 0.5, 0.21, 0.06, 0.03)), 4 if sigma < 4 else 1)):
-        sheets.append(paths.over_relief(rng, shot.size, angle, scale=max(1, sigma / 4)))
+        sheets.append(paths.over_relief(rng, shot.size, angle, max(1, sigma / 4), among_girders=shot.in_plant))
         angle += rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
     return sheets, np.inf
 

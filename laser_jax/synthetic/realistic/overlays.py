@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from laser_jax.synthetic.light import Rng, log_uniform, sometimes
-from laser_jax.synthetic.realistic.drawing import Field, blurred
-from laser_jax.synthetic.scenery import Size
+from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
+from laser_jax.synthetic.drawing import Field, Size, blurred
 
 # How many of each are drawn on a frame, on average.
 CAPTIONS, BOXES, MARKERS = 0.06, 0.14, 0.03

@@ -3,26 +3,25 @@
 import numpy as np
 
 from laser_jax.lines.polylines import resampled, runs
-from laser_jax.synthetic.light import Rng, log_uniform, sometimes
-from laser_jax.synthetic.realistic.drawing import Curve, wander
-from laser_jax.synthetic.scenery import Size
+from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
+from laser_jax.synthetic.drawing import Curve, Size, wander
 
 SHORTEST_PIECE_PX = 8
 
 
-def over_relief(rng: Rng, size: Size, angle: float, scale: float = 1) -> list[Curve]:
+def over_relief(rng: Rng, size: Size, angle: float, scale: float = 1, among_girders: bool = False) -> list[Curve]:
     """The pieces of a sheet of laser light that runs at `angle` across faces, edges, round things and rubble.
 
     Seen from beside the laser, a surface's height becomes a sideways shift of the line. An edge makes a kink, a step
     breaks the line, and whatever is hidden or in shadow leaves a gap. `scale` enlarges the relief, as a closer
-    camera does.
+    camera does. Girders cut the line into many short pieces.
     """
     half = np.hypot(*size) / 2 / scale
     along, end = -half, half
     if rng.random() < 0.3:  # The line ends inside the frame.
         along = rng.uniform(-0.8, 0.2) * half
         end = along + rng.uniform(0.15, 1.2) * half
-    typical_face_px, across = log_uniform(rng, 35, 900), 0.0
+    typical_face_px, across = log_uniform(rng, *((20, 250) if among_girders else (35, 900))), 0.0
     pieces: list[list[Curve]] = [[]]
     while along < end:
         steps = np.arange(max(SHORTEST_PIECE_PX, min(end - along, typical_face_px * rng.uniform(0.2, 1.8))))
@@ -134,6 +133,8 @@ def _face(rng: Rng, steps: np.ndarray, towards: float) -> np.ndarray:
     elif kind < 0.62:
         lump_px = log_uniform(rng, 7, 60)
         heights = heights + rng.uniform(0.03, 0.3) * lump_px * wander(rng, length, lump_px)
+    elif kind < 0.74:  # A thread, a weld's scales or corrugation.
+        heights = heights + log_uniform(rng, 0.3, 3) * np.sin(2 * np.pi * steps / log_uniform(rng, 25, 100))
     return heights - heights[0]
 
 

@@ -6,19 +6,21 @@ import cv2
 import numpy as np
 
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic import camera as codecs
-from laser_jax.synthetic import scenery
-from laser_jax.synthetic.light import Rng, Scene, log_uniform
+from laser_jax.synthetic import codecs, scenery
+from laser_jax.synthetic.camera import Camera
+from laser_jax.synthetic.chance import Rng, log_uniform
+from laser_jax.synthetic.drawing import Curve, Size, noise, resized
+from laser_jax.synthetic.light import Scene
 from laser_jax.synthetic.realistic import decoys, overlays, surfaces
-from laser_jax.synthetic.realistic.camera import Camera
-from laser_jax.synthetic.realistic.drawing import Curve, noise, resized
 from laser_jax.synthetic.realistic.surfaces import Photos
-from laser_jax.synthetic.scenery import Size
 
 GREY_SHARE = 0.17
 DARK_WHITE = 0.12  # A scene is dark if a white surface in it is no brighter than this.
 # A plant's software draws much on its frames. Elsewhere a straight, coloured line is far likelier to be a laser.
-PLANT_OVERLAYS, OTHER_OVERLAYS, GREY_OVERLAYS = 3.5, 0.35, 0.2
+PLANT_OVERLAYS, OTHER_OVERLAYS, GREY_OVERLAYS = 3.5, 0.25, 0.2
+# How many of each a scene has on average, and how many it has for each bead.
+THINGS = {decoys.add_moire: 0.06, decoys.add_wire: 0.75, decoys.add_print: 0.2}
+ROUND_THINGS = {decoys.add_bush: 0.06, decoys.add_glossy_thing: 0.15, decoys.add_bead: 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,13 +40,12 @@ class Shot:
         size = round(frame_size[0] / enlargement), round(frame_size[1] / enlargement)
         in_plant = rng.random() < plant_share
         camera = Camera.random(rng, grey=rng.random() < GREY_SHARE, surveillance=in_plant and rng.random() < 0.75)
-        heading = rng.choice([0, np.pi / 2]) + rng.normal(0, 0.08) if rng.random() < 0.5 else rng.uniform(0, np.pi)
+        heading = _heading(rng)
         if in_plant:
             picture = surfaces.steelwork(rng, size, photos)
         else:
             picture = surfaces.any_surfaces(rng, size, photos, heading)
-            things = {decoys.add_moire: 0.06, decoys.add_wire: 0.75, decoys.add_print: 0.2, decoys.add_bead: beads}
-            for add, usual_count in things.items():
+            for add, usual_count in (THINGS | {add: beads * share for add, share in ROUND_THINGS.items()}).items():
                 for _ in range(rng.poisson(usual_count)):
                     add(picture, rng)
         exposure = _exposure(rng, camera, in_plant)
@@ -68,12 +69,52 @@ class Shot:
     @classmethod
     def of_a_toy(cls, rng: Rng, size: Size) -> "Shot":
         """A bright thing before a dark backdrop, as on a turntable. The camera exposes for the backdrop, and clips."""
-        camera = Camera.random(rng, grey=False, surveillance=False)
         picture = surfaces.bare_wall(rng, size) * np.float32(rng.uniform(0.2, 0.6))
         surfaces.add_toy(picture, rng)
-        exposure = rng.uniform(0.9, 1.5)
+        return cls._of(picture, rng, exposure=rng.uniform(0.9, 1.5), heading=_heading(rng))
+
+    @classmethod
+    def of_a_board(cls, rng: Rng, size: Size) -> "Shot":
+        """A calibration board, or bare paving of any colour, square to the camera."""
+        picture, heading = surfaces.bare_wall(rng, size), rng.choice([0, np.pi / 2])
+        if rng.random() < 0.5:
+            surfaces.add_calibration_board(picture, rng, heading)
+        else:
+            picture *= scenery.paint(rng, 1).astype(np.float32) ** 0.5
+        return cls._of(picture, rng, exposure=rng.uniform(0.4, 1.2), heading=heading)
+
+    @classmethod
+    def in_a_scanner(cls, rng: Rng, size: Size) -> "Shot":
+        """A dark box, by a webcam. Most of those take the colour out of what they blow out."""
+        shot = cls._of(surfaces.bare_wall(rng, size), rng, log_uniform(rng, 0.01, 0.2), rng.choice([0, np.pi / 2]))
+        whitening_px = int(rng.integers(4))
+        return dataclasses.replace(shot, camera=dataclasses.replace(shot.camera, whitening_px=whitening_px))
+
+    @classmethod
+    def of_gravel(cls, rng: Rng, size: Size, photos: Photos) -> "Shot":
+        """Soil, coal or a rough seam, strewn with pale crumbs."""
+        picture = surfaces.any_surfaces(rng, size, photos, heading=0) * np.float32(rng.uniform(0.2, 0.9))
+        roughness = sum(noise(rng, size, grain_px) for grain_px in log_uniform(rng, 2, 6) * np.array([1, 2.5, 6]))
+        picture *= np.exp(np.float32(rng.uniform(0.05, 0.35)) * roughness)[..., None]
+        for _ in range(int(log_uniform(rng, 2, 25))):
+            decoys.add_crumb(picture, rng)
+        return cls._of(picture, rng, exposure=rng.uniform(0.5, 1.4), heading=_heading(rng))
+
+    @classmethod
+    def in_daylight(cls, rng: Rng, size: Size, photos: Photos) -> "Shot":
+        """A snapshot, full of colour and of highlights that the sun blows out."""
+        picture = surfaces.photograph(rng, size, photos) if photos else scenery.dead_leaves(rng, size)
+        for add in (decoys.add_wire, decoys.add_bush, decoys.add_glossy_thing):
+            for _ in range(rng.poisson(0.7)):
+                add(picture, rng)
+        return cls._of(picture, rng, exposure=rng.uniform(0.9, 1.6), heading=_heading(rng))
+
+    @classmethod
+    def _of(cls, picture: Scene, rng: Rng, exposure: float, heading: float) -> "Shot":
+        """By an ordinary colour camera."""
+        camera, size = Camera.random(rng, grey=False, surveillance=False), (picture.shape[1], picture.shape[0])
         scene = (picture.clip(0) * _lighting(rng, size, exposure, in_plant=False)) ** np.float32(camera.gamma)
-        return cls(camera, picture.clip(0, 1), scene, size, exposure**camera.gamma, rng.uniform(0, np.pi), False)
+        return cls(camera, picture.clip(0, 1), scene, size, exposure**camera.gamma, heading, in_plant=False)
 
     @property
     def size(self) -> Size:
@@ -103,6 +144,10 @@ class Shot:
     def to_frame(self, points: Curve) -> Curve:
         """Points of the scene, in the pixels of the finished frame."""
         return (points + 0.5) * self.frame_size / self.size - 0.5
+
+
+def _heading(rng: Rng) -> float:
+    return rng.choice([0, np.pi / 2]) + rng.normal(0, 0.08) if rng.random() < 0.5 else rng.uniform(0, np.pi)
 
 
 def _exposure(rng: Rng, camera: Camera, in_plant: bool) -> float:

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from laser_jax.synthetic import scenery
-from laser_jax.synthetic.light import Rng, Scene, log_uniform
-from laser_jax.synthetic.realistic.drawing import blurred, ellipse_distance, noise, turned_grid, wander
-from laser_jax.synthetic.scenery import Size
+from laser_jax.synthetic.chance import Rng, log_uniform
+from laser_jax.synthetic.drawing import Size, blurred, ellipse_distance, noise, turned_grid, wander
+from laser_jax.synthetic.light import Scene
 
 Photos = Sequence[Image.Image]
 

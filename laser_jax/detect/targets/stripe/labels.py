@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from laser_jax.detect.truth import Truth
 from laser_jax.lines import polylines
-from laser_jax.synthetic.light import Rng
+from laser_jax.synthetic.chance import Rng
 from laser_jax.training.sampling import spread
 
 TOLERANCE_PX = 0.05  # Labels with a vertex at every pixel are thinned to those that keep them this close.

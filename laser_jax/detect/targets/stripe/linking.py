@@ -18,7 +18,7 @@ from laser_jax.lines.polylines import dot
 DUPLICATE = 0.55  # Several cells give nearly the same point. Of those this close along a line, the surest is kept.
 LONGEST_LINK = 1.9  # Kept points lie up to about 1.5 cells apart, so anything longer is a gap.
 LARGEST_SIDESTEP = 0.45  # A link that moves further than this across the line would bridge a step.
-GENTLE_TURN = np.cos(np.radians(35))
+GENTLE_TURN = np.cos(np.radians(20))  # A sharper one waits for the crossings, or two lines could swap partners there.
 LONGEST_CROSSING = 4.0  # Where two lines cross, the net gives no clear direction for about this far.
 CROSSING_DRIFT = 0.2  # And it pulls the points beside the crossing aside, by up to this share of their distance.
 STRAIGHT_ON = np.cos(np.radians(20))

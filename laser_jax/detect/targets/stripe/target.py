@@ -17,8 +17,8 @@ from laser_jax.detect.targets.stripe.labels import StripeLabels
 from laser_jax.detect.truth import Shape, Truth
 from laser_jax.lines import polylines
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic import site
-from laser_jax.synthetic.light import Rng
+from laser_jax.synthetic import compositing
+from laser_jax.synthetic.chance import Rng
 from laser_jax.synthetic.realistic import lines
 from laser_jax.synthetic.realistic.labels import Labelled
 from laser_jax.synthetic.realistic.surfaces import Photos
@@ -54,12 +54,12 @@ class StripeTarget(Target):
     def render(self, rng: Rng, size: tuple[int, int], photos: Photos) -> Labelled:
         return lines.stripe_frame(rng, size, photos)
 
-    def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[site.Example]) -> Truth:
-        pieces = site.place_stripes(rng, size)
+    def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[compositing.Example]) -> Truth:
+        pieces = compositing.place_stripes(rng, size)
         return Truth(tuple(Shape(piece) for piece in pieces)).inside(geometry.Crop(0, 0, *size))
 
-    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[site.Example]) -> Rgb:
-        return site.draw_stripes(background, rng, [shape.points for shape in truth.shapes], examples)
+    def draw_on_site(self, background: Rgb, rng: Rng, truth: Truth, examples: Sequence[compositing.Example]) -> Rgb:
+        return compositing.draw_stripes(background, rng, [shape.points for shape in truth.shapes], examples)
 
     def window_labels(self, truths: Sequence[Truth], side: int) -> StripeLabels:
         return StripeLabels(truths, side)

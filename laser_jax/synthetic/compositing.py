@@ -13,10 +13,11 @@ from PIL import Image
 from laser_jax.lines import polylines, strips
 from laser_jax.lines.polylines import Points
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic import camera, lasers
-from laser_jax.synthetic.light import Glow, Rng, Scene, log_uniform
-from laser_jax.synthetic.realistic import drawing, paths
-from laser_jax.synthetic.scenery import Size
+from laser_jax.synthetic import codecs, drawing, lasers
+from laser_jax.synthetic.chance import Rng, log_uniform
+from laser_jax.synthetic.drawing import Size
+from laser_jax.synthetic.light import Glow, Scene, add_curve
+from laser_jax.synthetic.realistic import paths
 
 MARGIN = 96  # No glow reaches further.
 JPEG_BLOCK_PX = 16
@@ -101,9 +102,8 @@ def draw_stripes(background: Rgb, rng: Rng, pieces: Sequence[Points], examples: 
 
     def add_light(scene: Scene, corner: np.ndarray) -> None:
         for piece in pieces:
-            peak = glow.power * np.exp(0.25 * drawing.wander(rng, len(piece), rng.uniform(10, 100)))
-            line = drawing.gaussian_curve((scene.shape[1], scene.shape[0]), piece - corner, glow.sigma, peak)
-            scene += line[..., None] * glow.colour
+            gain = np.exp(0.25 * drawing.wander(rng, len(piece), rng.uniform(10, 100)))
+            add_curve(scene, rng, piece - corner, glow, gain)
 
     return _with_light(background, rng, np.concatenate(pieces), add_light)
 
@@ -119,7 +119,7 @@ def _with_light(background: Rgb, rng: Rng, points: Points, add_light: Callable[[
         scene = scene.max(axis=2, keepdims=True).repeat(3, axis=2)
     # The light takes on the smeared colour and the ringing of compression, as a real target's has.
     quality = int(rng.integers(75, 96))
-    lit, unlit = (np.asarray(Image.open(camera.jpeg(p, quality)), np.int16) for p in (camera.to_bytes(scene), before))
+    lit, unlit = (np.asarray(Image.open(codecs.jpeg(p, quality)), np.int16) for p in (codecs.to_bytes(scene), before))
     frame = background.copy()
     frame[top:bottom, left:right] = (before + lit - unlit).clip(0, 255)
     return frame

@@ -5,9 +5,9 @@ import numpy as np
 from jaxtyping import Float
 
 from laser_jax.lines.polylines import arc_length
-from laser_jax.synthetic.light import Rng
-from laser_jax.synthetic.scenery import Size
+from laser_jax.synthetic.chance import Rng
 
+Size = tuple[int, int]  # Width and height.
 Field = Float[np.ndarray, "height width"]
 Curve = Float[np.ndarray, "points 2"]  # x and y, about one pixel apart.
 
