@@ -164,7 +164,8 @@ def _train(
     sources = origins.source_digest(*origins.model_code(config)), origins.source_digest(*origins.recipe_code(config))
     if checkpoints.steps(run.checkpoints):
         config, earlier, start = run.continuing(config), EarlierSplit(run), None
-        alike = (config, run.config()) if run.config().model.name == config.model.name else ()
+        stored = run.config()
+        alike = (config, stored) if stored.model.name == config.model.name else ()
         unread = [key for each in alike for key in settings.unread_model_keys(each, kind.model_fields(config))]
         origin = Origin(_init_digest_if_still_there(config), *sources, None, unread, own_dataset=dataset is not None)
         run.check_same_run(config.to_dict(), {}, origin)  # A changed recipe is refused before the data is read.

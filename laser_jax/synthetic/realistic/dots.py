@@ -25,7 +25,7 @@ SEVERAL_SHARE = 0.25  # Of frames with a dot, those with more than one.
 LARGE_SHARE = 0.14
 BLEACHED_SHARE = 0.4  # Of small, dazzling dots. A webcam's filters leave them hardly any colour.
 FLOODING_SHARE = 0.2  # Of dazzling dots, those that light up the ground far around them.
-ROUND_STRETCH = 1.4
+ROUND_STRETCH = 1.4  # A white dot that is drawn out further could be a glint.
 GRAVEL_SHARE = 0.17
 SCREEN_SHARE = 0.15
 DAYLIGHT_SHARE = 0.25
@@ -47,10 +47,11 @@ def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         laser = Laser.random(rng, shot.camera, power, sigma)
         longest = 11 if is_dark and rng.random() < 0.5 else 3.5
         floods = is_dazzling and not is_large and not shot.camera.grey and rng.random() < FLOODING_SHARE
+        is_bleached = not floods and is_dazzling and sigma < 2.5 and rng.random() < BLEACHED_SHARE
         if floods:
             power, sigma = log_uniform(rng, 8, 80), log_uniform(rng, 1, 5)
             laser = Laser.random(rng, shot.camera, power, sigma)
-        elif is_dazzling and sigma < 2.5 and rng.random() < BLEACHED_SHARE:
+        elif is_bleached:
             laser, longest = dataclasses.replace(laser, colour=laser.colour**0.2), ROUND_STRETCH
         centres = _centres(
             rng, shot.size, several=not is_large and rng.random() < SEVERAL_SHARE, spacing=12 * sigma + 12
@@ -60,7 +61,7 @@ def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         )
         lit = shot.camera.develop(shot.unlit + laser.reflected(rng, irradiance, shot.surfaces))
         # In a lit room a white blob is a lamp or a glint, unless it is small and round.
-        may_be_white = is_dark or longest == ROUND_STRETCH or sigma < 1.5 or (shot.camera.grey and not is_large)
+        may_be_white = is_dark or is_bleached or sigma < 1.5 or (shot.camera.grey and not is_large)
         is_tinted = may_be_white or _tint(lit, unlit) > CLEAR_LEVELS
         if is_tinted and all(_is_clear(shot, lit, unlit, centre, 12 * sigma + 12) for centre in centres):
             return Labelled(shot.finish(lit, rng), [shot.to_frame(centre[None]) for centre in centres])
