@@ -1,11 +1,13 @@
 """Reading and writing in threads of their own, so that they overlap with the nets."""
 
+import collections
 import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 def ahead(items: Iterable[T]) -> Generator[T]:
@@ -16,6 +18,17 @@ def ahead(items: Iterable[T]) -> Generator[T]:
         while (item := coming.result()) is not None:
             coming = pool.submit(next, remaining, None)
             yield item
+
+
+def mapped(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
+    """The results in order. Unlike `Executor.map`, it runs only one item a thread ahead of the caller."""
+    with ThreadPoolExecutor(threads) as pool:
+        coming = collections.deque[Future[R]]()
+        for item in items:
+            coming.append(pool.submit(work, item))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        yield from (future.result() for future in coming)
 
 
 @contextlib.contextmanager

@@ -19,7 +19,8 @@ from laser_jax.messages import UserError, progress
 from laser_jax.training import devices
 from laser_jax.training.task import Batch, Sampler
 
-MAX_ON_DEVICE_BYTES = 6 << 30
+HOST_ROOM_BYTES = 6 << 30  # What data.on_device may hold on a CPU, which states no limit of its own.
+PAGE_PIXELS = 256  # The atlas is indexed by page and pixel, as one 32-bit index ends at 2 billion.
 
 
 def cut(image: np.ndarray, top: int, left: int, out: np.ndarray) -> None:
@@ -64,9 +65,8 @@ def dataset(make_batch: Callable[[int], Batch], steps: range) -> Any:
 
     options = tf.data.Options()
     options.autotune.enabled = False  # Closing the feed can wait up to a minute for the tuner's thread to wake.
-    threads = max(2, jax.local_device_count() * (1 if jax.default_backend() == "cpu" else 8))
     numbers = tf.data.Dataset.range(steps.start, steps.stop)
-    return numbers.map(at, num_parallel_calls=threads, deterministic=True).with_options(options)
+    return numbers.map(at, num_parallel_calls=_threads(), deterministic=True).with_options(options)
 
 
 def streamed(sampler: Sampler, starts: range, rows: slice) -> Generator[Batch]:
@@ -125,14 +125,17 @@ def on_device(sampler: Sampler, starts: range, rows: slice) -> Generator[Batch]:
     """Keep every record in the devices' memory and cut windows there. It needs no TensorFlow."""
     if sampler.degrade:  # That happens on the host, so the windows are cut there too.
         make_batch = batch_maker(sampler, rows)
-        calls = ([make_batch(step) for step in range(start, start + starts.step)] for start in starts)
-        for batches in overlap.ahead(calls):
-            yield _to_devices(jax.tree.map(lambda *arrays: np.stack(arrays), *batches))
+
+        def call(start: int) -> Batch:
+            batches = [make_batch(step) for step in range(start, start + starts.step)]
+            return jax.tree.map(lambda *arrays: np.stack(arrays), *batches)
+
+        yield from map(_to_devices, overlap.mapped(call, starts, _threads()))
         return
-    if (total := sum(sampler.record_bytes)) > MAX_ON_DEVICE_BYTES:
+    if (total := sum(sampler.record_bytes)) > (room := _room_bytes()):
         raise UserError(
             f"Decoded, this set takes {total / 2**30:.1f} GB, and data.on_device holds at most "
-            f"{MAX_ON_DEVICE_BYTES >> 30} GB. Turn it off."
+            f"{room / 2**30:.1f} GB here. Turn it off."
         )
     atlas, places = devices.replicate(_atlas(sampler.load, len(sampler.record_bytes)))
 
@@ -144,6 +147,17 @@ def on_device(sampler: Sampler, starts: range, rows: slice) -> Generator[Batch]:
         batch = _to_devices(_plans(sampler, range(start, start + starts.step), rows))
         arrays = gather(atlas, places, batch.pop("records"), batch.pop("corners"))
         yield batch | arrays
+
+
+def _threads() -> int:
+    """For cutting batches on the host. On a CPU they compete with the step itself."""
+    return max(2, jax.local_device_count() * (1 if jax.default_backend() == "cpu" else 8))
+
+
+def _room_bytes() -> int:
+    """Half of the memory that JAX may take on a device. The rest is for the step."""
+    stats = jax.local_devices()[0].memory_stats()
+    return stats["bytes_limit"] // 2 if stats else HOST_ROOM_BYTES
 
 
 def _plans(sampler: Sampler, steps: range, rows: slice) -> Batch:
@@ -158,26 +172,28 @@ def _to_devices(batch: Batch) -> Batch:
 
 
 def _atlas(load: Callable[[int], np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """All records' pixels end to end, and each record's start, height and width."""
+    """All records' pixels end to end, each from a new page, and each record's first page, height and width."""
     with ThreadPoolExecutor() as pool:
         records = list(progress(pool.map(load, range(count)), "Loading", count))
     sizes = np.array([record.shape[:2] for record in records])
-    areas = sizes.prod(axis=1)
-    if areas.sum() >= 2**31:
-        raise UserError("data.on_device holds at most 2 billion pixels. Turn it off.")
-    atlas = np.concatenate([record.reshape(-1, record.shape[2]) for record in records])
-    return atlas, np.column_stack([areas.cumsum() - areas, sizes]).astype(np.int32)
+    pages = -(-sizes.prod(axis=1) // PAGE_PIXELS)
+    firsts, channels = pages.cumsum() - pages, records[0].shape[2]
+    atlas = np.zeros((pages.sum(), PAGE_PIXELS, channels), records[0].dtype)
+    for first, record in zip(firsts, records, strict=True):
+        atlas[first:].ravel()[: record.size] = record.ravel()
+    return atlas, np.column_stack([firsts, sizes]).astype(np.int32)
 
 
 def _gather(
-    atlas: Shaped[Array, "pixels channels"],
+    atlas: Shaped[Array, "pages pixels channels"],
     places: Int[Array, "records 3"],
     records: Int[Array, "steps batch"],
     corners: Int[Array, "steps batch 2"],
     window: tuple[int, int],
 ) -> Shaped[Array, "steps batch height width channels"]:
-    start, height, width = jnp.moveaxis(places[records], -1, 0)[..., None, None]
+    first_page, height, width = jnp.moveaxis(places[records], -1, 0)[..., None, None]
     row = corners[..., 0, None, None] + jnp.arange(window[0])[:, None]
     column = corners[..., 1, None, None] + jnp.arange(window[1])
     inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
-    return jnp.where(inside[..., None], atlas[jnp.where(inside, start + row * width + column, 0)], 0)
+    page, pixel = jnp.divmod(jnp.where(inside, row * width + column, 0), PAGE_PIXELS)
+    return jnp.where(inside[..., None], atlas[first_page + page, pixel], 0)

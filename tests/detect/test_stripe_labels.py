@@ -18,6 +18,7 @@ from laser_jax.detect.data import centre_lines, difference, frames, outlines
 from laser_jax.detect.data.formats import labelme, tfds
 from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.geometry import Crop
+from laser_jax.detect.targets.stripe.labels import StripeLabels
 from laser_jax.detect.truth import Shape, Truth
 from tests import made
 
@@ -110,6 +111,23 @@ def test_a_crop_cuts_a_stripe_into_its_pieces():
     truth = Truth((Shape(np.array([[20.0, 20], [20, 100], [40, 100], [40, 20]]), 3),))
     cropped = frames.Frame("", *SIZE, truth, "", lambda: SCENE).cropped(Crop(10, 10, 50, 50))
     assert [shape.points.tolist() for shape in cropped.truth.shapes] == [[[10, 10], [10, 49.5]], [[30, 49.5], [30, 10]]]
+
+
+def test_a_batch_of_windows_gets_each_frames_own_segments_and_is_aimed_along_them():
+    rng = np.random.default_rng(0)
+    lines = [[rng.uniform(0, 200, (4, 2)) for _ in range(count)] for count in (0, 2, 1, 0, 3, 0)]
+    labels = StripeLabels([Truth(tuple(map(Shape, each))) for each in lines], side=64)
+    records = rng.integers(len(lines), size=50)
+    places = labels.aim(rng, records, rng.random(50))
+    corners = places.round().astype(int) - 32
+    shown = labels.cut(records, corners)["points"].reshape(50, -1, 2, 2)
+    for record, place, corner, segments in zip(records, places, corners, shown, strict=True):
+        own = np.reshape([line[at : at + 2] for line in lines[record] for at in range(3)], (-1, 2, 2))
+        near = [ends for ends in own - corner if (ends.max(axis=0) > -8).all() and (ends.min(axis=0) < 72).all()]
+        np.testing.assert_allclose(segments[: len(near)], np.reshape(near, (-1, 2, 2)))
+        assert (segments[len(near) :] < -1000).all()
+        detours = np.linalg.norm(own - place, axis=2).sum(axis=1) - np.linalg.norm(own[:, 1] - own[:, 0], axis=1)
+        assert not len(own) or detours.min() < 1e-6
 
 
 def test_cvat_polylines_with_widths_ignored_boxes_and_subsets():

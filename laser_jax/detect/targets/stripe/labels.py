@@ -30,50 +30,65 @@ class StripeLabels:
 
     def __init__(self, truths: Sequence[Truth], side: int) -> None:
         self._truths, self._side = truths, side
-        self._segments, self._widths = zip(*map(_segments, truths), strict=True)
-        counts = [
-            len(self._in_window(record, start - side / 2))
-            for record in spread([index for index, truth in enumerate(truths) if truth.present], SURVEYED_FRAMES)
-            for start, _ in spread(self._segments[record], SURVEYED_WINDOWS)
-        ]
-        self._room = ROOM_STEP * (1 + int(np.quantile(counts, FITTING_SHARE)) // ROOM_STEP)
+        # The segments of all frames lie end to end, so that a large batch is cut with no loop over its windows.
+        segments, widths = zip(*map(_segments, truths), strict=True)
+        self._segments, self._widths = np.concatenate(segments), np.concatenate(widths)
+        self._counts = np.array([len(each) for each in widths])
+        self._firsts = self._counts.cumsum() - self._counts
+        self._distances = np.append(0, np.hypot(*(self._segments[:, 1] - self._segments[:, 0]).T).cumsum())
+        self._lows, self._highs = self._segments.min(axis=1).T.copy(), self._segments.max(axis=1).T.copy()
+
+        records, middles = zip(
+            *(
+                (record, start)
+                for record in spread(np.flatnonzero(self._counts).tolist(), SURVEYED_FRAMES)
+                for start, _ in spread(segments[record], SURVEYED_WINDOWS)
+            ),
+            strict=True,
+        )
+        rows, _ = self._in_windows(np.array(records), np.array(middles) - side / 2)
+        self._room = ROOM_STEP * (1 + int(np.quantile(np.bincount(rows), FITTING_SHARE)) // ROOM_STEP)
 
     def aim(self, rng: Rng, records: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """Every pixel of a frame's stripes is equally likely."""
-        places = np.zeros((len(records), 2))
-        for place, record, (choice, share) in zip(places, records, rng.random((len(records), 2)), strict=True):
-            if len(segments := self._segments[record]):
-                distances = np.hypot(*(segments[:, 1] - segments[:, 0]).T).cumsum()
-                start, stop = segments[distances.searchsorted(choice * distances[-1])]
-                place[:] = start + share * (stop - start)
-        return places
+        choices, shares = rng.random((len(records), 2)).T
+        firsts, counts = self._firsts[records], self._counts[records]
+        before, after = self._distances[firsts], self._distances[firsts + counts]
+        chosen = self._distances.searchsorted(before + choices * (after - before), side="right") - 1
+        starts, stops = self._segments[np.minimum(chosen, firsts + counts - 1)].swapaxes(0, 1)
+        return (starts + shares[:, None] * (stops - starts)) * (counts > 0)[:, None]
 
     def cut(self, records: np.ndarray, corners: np.ndarray) -> dict[str, np.ndarray]:
+        rows, numbers = self._in_windows(records, corners)
+        slots = np.arange(len(rows)) - rows.searchsorted(rows)
+        fits = slots < self._room
         segments = np.full((len(records), self._room, 2, 2), FAR_AWAY)
         widths = np.zeros((len(records), self._room))
-        ignored = []
-        for row, (record, corner) in enumerate(zip(records, corners, strict=True)):
-            shown, left_out = np.split(self._in_window(record, corner), [self._room])
-            segments[row, : len(shown)] = self._segments[record][shown] - corner
-            widths[row, : len(shown)] = self._widths[record][shown]
-            ignored.append(self._ignored(record, corner, left_out))
-        return {"points": segments.reshape(len(records), -1, 2), "width_px": widths, "ignored": np.stack(ignored)}
+        segments[rows[fits], slots[fits]] = self._segments[numbers[fits]] - corners[rows[fits], None]
+        widths[rows[fits], slots[fits]] = self._widths[numbers[fits]]
 
-    def _in_window(self, record: int, corner: np.ndarray) -> np.ndarray:
-        segments = self._segments[record] - corner
-        touches = (segments.max(axis=1) > -SURROUND_PX) & (segments.min(axis=1) < self._side + SURROUND_PX)
-        return np.flatnonzero(touches.all(axis=1))
+        ignored = np.zeros((len(records), *(self._side // MASK_STRIDE,) * 2), np.uint8)
+        for mask, record, corner in zip(ignored, records, corners, strict=True):
+            for polygon in self._truths[record].ignored:
+                cv2.fillPoly(mask, [_in_mask(polygon - corner)], (1,))
+        for row in np.unique(rows[~fits]):
+            left_out = self._segments[numbers[~fits & (rows == row)]] - corners[row]
+            cv2.polylines(ignored[row], list(_in_mask(left_out)), False, (1,), LEFT_OUT_PX // MASK_STRIDE)
+        return {"points": segments.reshape(len(records), -1, 2), "width_px": widths, "ignored": ignored}
 
-    def _ignored(self, record: int, corner: np.ndarray, left_out: np.ndarray) -> np.ndarray:
-        def in_mask(points: np.ndarray) -> np.ndarray:
-            return np.floor((points - corner + 0.5) / MASK_STRIDE).astype(np.int32)
+    def _in_windows(self, records: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each segment that touches its frame's window: the window's row in the batch, and the segment's number."""
+        counts = self._counts[records]
+        rows = np.repeat(np.arange(len(records)), counts)
+        numbers = np.arange(len(rows)) + (self._firsts[records] - counts.cumsum() + counts)[rows]
+        touches = np.ones(len(rows), bool)
+        for lows, highs, starts in zip(self._lows, self._highs, corners[rows].T, strict=True):
+            touches &= (highs[numbers] > starts - SURROUND_PX) & (lows[numbers] < starts + self._side + SURROUND_PX)
+        return rows[touches], numbers[touches]
 
-        mask = np.zeros((self._side // MASK_STRIDE,) * 2, np.uint8)
-        for polygon in self._truths[record].ignored:
-            cv2.fillPoly(mask, [in_mask(polygon)], (1,))
-        return cv2.polylines(
-            mask, list(in_mask(self._segments[record][left_out])), False, (1,), LEFT_OUT_PX // MASK_STRIDE
-        )
+
+def _in_mask(points: np.ndarray) -> np.ndarray:
+    return np.floor((points + 0.5) / MASK_STRIDE).astype(np.int32)
 
 
 def _segments(truth: Truth) -> tuple[Segments, Float[np.ndarray, " segments"]]:
