@@ -1,10 +1,13 @@
 """The verb `render`."""
 
+import dataclasses
+import functools
 import itertools
 import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 
+import joblib
 import numpy as np
 from absl import flags
 from PIL import Image
@@ -17,12 +20,16 @@ from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.targets.base import Target
 from laser_jax.detect.truth import Shape, Truth
-from laser_jax.media import files, images
+from laser_jax.media import files, images, overlap
+from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError, progress, say
 from laser_jax.synthetic import codecs
 
 JPEG_QUALITIES = 60, 98  # Each frame gets one from this range, as cameras differ.
 LARGEST_PHOTO_PX = 1600  # Photographs are kept in memory, shrunk to this.
+FRAMES_A_PROCESS = 300  # A process takes seconds to start, which fewer frames would not repay.
+
+Row = tuple[str, Truth]  # A frame's file name, and its label.
 
 
 def run(values: flags.FlagValues) -> None:
@@ -35,30 +42,58 @@ def run(values: flags.FlagValues) -> None:
         raise UserError("--backgrounds are used as they are, so --photos would do nothing. Give one of the two.")
     target = targets.named(values.target)
     on_site = _on_site(target, values) if values.backgrounds else []
-    photos = _read_photos(Path(values.photos)) if values.photos else []
+    wanted = _Set(output, values.target, size, values.seed, _photo_files(values.photos))
 
     output.mkdir(parents=True, exist_ok=True)
-
-    def write(number: int) -> tuple[str, Truth]:
-        if on_site:  # Lossless, so that nothing but the target differs from the site's frames.
-            path, pixels, truth = output / f"{number}.png", on_site[number].read(), on_site[number].truth
-            images.write(path, [pixels])
-        else:
-            rng = np.random.default_rng([values.seed, number])
-            frame = target.render(rng, size, photos)
-            shapes = itertools.starmap(Shape, itertools.zip_longest(frame.shapes, frame.widths_px))
-            path, pixels, truth = output / f"{number}.jpg", frame.pixels, Truth(tuple(shapes), tuple(frame.ignored))
-            path.write_bytes(codecs.jpeg(pixels, int(rng.integers(*JPEG_QUALITIES))).read())
-        if not target.label_columns:
-            document = labelme.document(path.name, (pixels.shape[1], pixels.shape[0]), target, truth, confirmed=True)
-            path.with_suffix(".json").write_text(document, encoding="utf-8")
-        return path.name, truth
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        rows = list(progress(pool.map(write, range(values.count)), "Rendering", values.count))
+    written = _write_on_site(output, target, on_site) if on_site else _write_rendered(wanted, values.count)
+    rows = list(progress(written, "Rendering", values.count))
     if target.label_columns:
         table.write(output / table.NAME, values.target, rows)
     say(f"Rendered {values.count} labelled frames in {output}")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Set:
+    """All that another process needs to render any frame of a set."""
+
+    output: Path
+    target_name: str
+    size: tuple[int, int]
+    seed: int
+    photo_files: tuple[Path, ...]
+
+    def write(self, number: int) -> Row:
+        target, rng = targets.named(self.target_name), np.random.default_rng([self.seed, number])
+        frame = target.render(rng, self.size, _photos(self.photo_files))
+        shapes = itertools.starmap(Shape, itertools.zip_longest(frame.shapes, frame.widths_px))
+        path = self.output / f"{number}.jpg"
+        path.write_bytes(codecs.jpeg(frame.pixels, int(rng.integers(*JPEG_QUALITIES))).read())
+        return _labelled(path, frame.pixels, target, Truth(tuple(shapes), tuple(frame.ignored)))
+
+
+def _write_rendered(wanted: _Set, count: int) -> Iterator[Row]:
+    """A frame is many small steps of numpy, in which threads would wait for each other. So these are processes."""
+    workers = min(joblib.cpu_count(), 1 + count // FRAMES_A_PROCESS)
+    return joblib.Parallel(workers, return_as="generator")(
+        joblib.delayed(wanted.write)(number) for number in range(count)
+    )
+
+
+def _write_on_site(output: Path, target: Target, on_site: list[Frame]) -> Iterator[Row]:
+    def write(number: int) -> Row:
+        path, pixels = output / f"{number}.png", on_site[number].read()
+        images.write(path, [pixels])  # Lossless, so that nothing but the target differs from the site's frames.
+        return _labelled(path, pixels, target, on_site[number].truth)
+
+    return overlap.mapped(write, range(len(on_site)), os.cpu_count() or 1)
+
+
+def _labelled(path: Path, pixels: Rgb, target: Target, truth: Truth) -> Row:
+    """A target that no table can hold gets a LabelMe file beside its frame."""
+    if not target.label_columns:
+        document = labelme.document(path.name, (pixels.shape[1], pixels.shape[0]), target, truth, confirmed=True)
+        path.with_suffix(".json").write_text(document, encoding="utf-8")
+    return path.name, truth
 
 
 def _on_site(target: Target, values: flags.FlagValues) -> list[Frame]:
@@ -68,12 +103,16 @@ def _on_site(target: Target, values: flags.FlagValues) -> list[Frame]:
     return mixing.rendered(examples + backgrounds, values.count, target, values.seed)
 
 
-def _read_photos(folder: Path) -> list[Image.Image]:
-    photos = []
-    for path in files.listing(folder, images.SUFFIXES, deep=True):
-        photo = Image.fromarray(images.to_rgb(images.read(path)))
-        photo.thumbnail((LARGEST_PHOTO_PX, LARGEST_PHOTO_PX))
-        photos.append(photo)
-    if not photos:
+def _photo_files(folder: str | None) -> tuple[Path, ...]:
+    found = tuple(files.listing(Path(folder), images.SUFFIXES, deep=True)) if folder else ()
+    if folder and not found:
         raise UserError(f"{folder} holds no photographs.")
+    return found
+
+
+@functools.lru_cache(maxsize=1)
+def _photos(paths: tuple[Path, ...]) -> list[Image.Image]:
+    photos = [Image.fromarray(images.to_rgb(images.read(path))) for path in paths]
+    for photo in photos:
+        photo.thumbnail((LARGEST_PHOTO_PX, LARGEST_PHOTO_PX))
     return photos

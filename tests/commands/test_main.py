@@ -13,7 +13,7 @@ from PIL import Image
 
 import laser_jax
 from laser_jax import main
-from laser_jax.commands import configs, parsing
+from laser_jax.commands import configs, parsing, render
 from laser_jax.detect.data import frames
 from laser_jax.detect.data.formats.label import LabelOptions
 from tests import made
@@ -148,6 +148,15 @@ def test_rendering_on_backgrounds_changes_nothing_but_the_target(cli, beams):
         assert added.sum(axis=(0, 1)).argmax() == 1  # Green and flat, as the labelled beams are.
         assert np.ptp(frame.points[:, 0]) > 3 * np.ptp(frame.points[:, 1])
     assert "not empty" in cli("render", "--output=out", status=2).err
+
+
+def test_a_set_is_the_same_however_many_processes_render_it(cli, monkeypatch):
+    flags = "--target=spot", "--count=6", "--size=64x64"
+    cli("render", "--output=one", *flags)
+    monkeypatch.setattr(render, "FRAMES_A_PROCESS", 3)
+    cli("render", "--output=two", *flags)
+    one, two = ({path.name: path.read_bytes() for path in Path(name).iterdir()} for name in ("one", "two"))
+    assert len(one) == 7 and one == two
 
 
 def test_a_rendered_lines_brightness_halves_at_its_label():
