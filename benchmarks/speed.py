@@ -27,6 +27,7 @@ CONTENDERS = ("laser_jax", "plain", "tuned")
 
 def write_data(recipe: str, folder: Path) -> None:
     from laser_jax.detect.data.formats import table
+    from laser_jax.detect.truth import Truth
     from laser_jax.synthetic import lasers
 
     rngs = [np.random.default_rng(seed) for seed in range(12)]
@@ -40,7 +41,7 @@ def write_data(recipe: str, folder: Path) -> None:
     for number, rng in enumerate(rngs):
         pixels, points = lasers.beam_frame(rng, (1000, 1000))
         Image.fromarray(pixels).save(folder / f"{number}.jpg", quality=88)
-        rows.append((f"{number}.jpg", points))
+        rows.append((f"{number}.jpg", Truth.of(points)))
     table.write(folder / table.NAME, "beam", rows)
 
 

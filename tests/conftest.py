@@ -13,7 +13,7 @@ import pytest
 _scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 os.environ["LASER_JAX_CACHE"] = os.environ.get("LASER_JAX_TEST_CACHE", _scratch.name)
 os.environ["TFDS_DATA_DIR"] = str(Path(_scratch.name, "tfds"))
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_PLATFORMS"] = os.environ.get("LASER_JAX_TEST_PLATFORM", "cpu")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")  # It compiles in two thirds of the time.
 os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
 
@@ -22,6 +22,7 @@ from tests import made  # noqa: E402
 
 runtime.silence_native_logs()
 runtime.cache_compilations()
+runtime.share_the_gpu()
 
 
 @pytest.fixture(autouse=True)

@@ -91,6 +91,7 @@ def test_at_full_size_it_has_the_originals_parameters():
 
 
 @pytest.mark.parametrize("size", [10, 3])
+@jax.default_matmul_precision("highest")
 def test_a_block_equals_the_plain_layers_and_starts_as_pytorch_does(size):
     x, block = np.random.default_rng(0).normal(size=(2, 27, 25, 3)).astype(np.float32), original.Block(40, size)
     variables = block.init(jax.random.key(0), x)

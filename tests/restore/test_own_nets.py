@@ -61,7 +61,8 @@ def test_window_attention_gets_whole_windows_in_training_and_in_every_tile(pairs
     restorer = random_restorer({"name": f"{FIELD}:Windowed"}, side=7)
     image = np.random.default_rng(0).random((61, 45, 1), np.float32)
     whole = np.pad(image, ((7, 9), (7, 11), (0, 0)), mode="symmetric")
-    expected = restorer.model.apply(restorer.saved.variables, whole[None])[0, 7:-9, 7:-11]
+    with jax.default_matmul_precision("highest"):
+        expected = restorer.model.apply(restorer.saved.variables, whole[None])[0, 7:-9, 7:-11]
     np.testing.assert_allclose(restorer.restore(image, 1, tile=20), expected, atol=1e-5)
 
 

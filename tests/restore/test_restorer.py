@@ -39,6 +39,7 @@ def test_tiled_equals_untiled(model):
         np.testing.assert_allclose(tiled, whole, atol=1e-5)
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="Only a CPU trains with it.")
 def test_winograds_convolution_in_training_equals_the_plain_one():
     restorer = random_restorer(MODELS[1] | {"depth": 1})
     patches = np.random.default_rng(0).random((3, 24, 36, 1), np.float32)
