@@ -17,6 +17,8 @@ from scipy import optimize
 PRIOR_PRECISION = 0.3
 # Evidence that counts for nothing at first, such as a beam's place, needs more frames to show that it matters.
 UNUSED_EVIDENCE_PRECISION = 3.0
+# A beam that is taken for longer than it is can give a false ok, so that mistake counts this many times.
+OVERLONG_COST = 3
 
 
 def fit(
@@ -25,6 +27,7 @@ def fit(
     correct: Bool[np.ndarray, "frames candidates"],
     present: Bool[np.ndarray, " frames"],
     keep_signs: bool = False,
+    overlong: Bool[np.ndarray, "frames candidates"] | bool = False,
 ) -> Float[np.ndarray, "2 evidence"]:
     """Weights that choose a frame's candidate, and weights that give the log-odds of presence.
 
@@ -34,12 +37,13 @@ def fit(
     is_constant = (evidence == 1).all(axis=(0, 1))
     precision = np.where(prior.any(axis=0) | is_constant, PRIOR_PRECISION, UNUSED_EVIDENCE_PRECISION)
     findable = correct.any(axis=1)
+    log_costs = np.log(OVERLONG_COST) * (overlong & ~correct)
     signs = np.sign(prior[0]) * keep_signs
     bounds = optimize.Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
 
     def choice_loss(weights: Array) -> Array:
-        """-Σ_frames log P(a correct candidate is chosen), where P is the softmax of the scores."""
-        scores = evidence[findable] @ weights
+        """-Σ_frames log P(a correct candidate is chosen), where P ∝ exp(score) · the cost of that choice."""
+        scores = evidence[findable] @ weights + log_costs[findable]
         return jnp.sum(jax.nn.logsumexp(scores, axis=1) - jax.nn.logsumexp(scores, axis=1, where=correct[findable]))
 
     choice = _most_probable(choice_loss, prior[0], precision, bounds)

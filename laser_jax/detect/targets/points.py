@@ -114,10 +114,13 @@ class PointTarget(Target):
         return candidates.prior(self.reader_weights)
 
     def calibration_table(self, scan: Scan, truth: Truth) -> np.ndarray:
+        """Each candidate's evidence, and then 1 if it is correct, -1 if it is wrong and too long, and otherwise 0."""
         factor = self.search_factor(scan.size, scan.search_megapixels)
-        found = self.examine(scan, factor)
-        errors = [_error_px(points, truth) for points in found.points]
-        return np.column_stack([found.evidence, np.array(errors) < CORRECT_PX * factor])
+        found, reach_px = self.examine(scan, factor), CORRECT_PX * factor
+        correct = np.array([_error_px(points, truth) for points in found.points]) < reach_px
+        true_length = geometry.length(truth.points) if self.has_length and truth.points is not None else np.inf
+        overlong = arrays.norm(found.points[:, -1] - found.points[:, 0]) > true_length + reach_px
+        return np.column_stack([found.evidence, np.where(correct, 1, -1 * overlong)])
 
     def calibrate(self, tables: np.ndarray, truths: Sequence[Truth]) -> np.ndarray:
         return self.fitted(tables, np.array([truth.present for truth in truths]))
@@ -126,7 +129,8 @@ class PointTarget(Target):
         evidence = tables[..., :-1]
         prior = candidates.prior({**self.evidence_weights, **self.reader_weights})[:, : evidence.shape[-1]]
         has_reading = evidence.shape[-1] > len(self.evidence_weights)
-        return calibration.fit(prior, evidence, tables[..., -1] > 0, present, keep_signs=has_reading)
+        correct, overlong = tables[..., -1] > 0, tables[..., -1] < 0
+        return calibration.fit(prior, evidence, correct, present, has_reading, overlong)
 
     def decode(self, scan: Scan) -> Outputs:
         assert scan.nets.calibration is not None
