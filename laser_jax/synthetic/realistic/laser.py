@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
+from laser_jax.lines.polylines import cross, normals
 from laser_jax.synthetic.camera import Camera
 from laser_jax.synthetic.chance import Rng, log_uniform
 from laser_jax.synthetic.drawing import Curve, Field, blurred, noise, wander
@@ -20,6 +21,8 @@ WAVELENGTHS = {
     "infrared": (0.03, (0.7, 0.15, 0.6), (1, 0.45, 1)),  # It leaks through all three filters, and looks lilac.
 }
 CLEAN_SHARE = 0.25
+FACETED_SHARE = 0.4  # Of lines, those that dim at a kink, as a slanting face spreads the light and turns it away.
+DIMMEST_FACE = 3.5  # The most that this takes from the logarithm of the peak.
 BLACKEST_SURFACE = 0.03  # Even coal reflects this much.
 GLARING_POWER = 15  # A brighter laser is used only where little of it scatters, or its glow would fill the frame.
 
@@ -55,6 +58,10 @@ class Laser:
         gain += rng.uniform(0, 0.05 if self.is_clean else 0.35) * wander(
             rng, count, max(2.0, self.sigma * rng.uniform(1.5, 6))
         )
+        if count > 2 and rng.random() < FACETED_SHARE:
+            across = normals(curve)
+            slant = np.abs(cross(across, across[rng.integers(count)]))
+            gain -= rng.uniform(0.5, DIMMEST_FACE) * (1 - evenness) * slant
         return np.maximum(0.4, self.sigma * np.exp(focus)), self.power * np.exp(gain)
 
     def reflected(self, rng: Rng, irradiance: Field, surfaces: Scene) -> Scene:

@@ -31,6 +31,7 @@ RUNS_ON_SHARE = 0.25  # Of ends, those that lie far out, and mostly beyond the f
 FAMILY_SHARE = 0.08  # Of frames with stripes, those with many parallel ones or a grid.
 RING_SHARE = 0.03
 RULED_SHARE = 0.22  # A scanner's line on a flat surface follows a row or a column as exactly as a drawn box does.
+RULED_ON_A_BOARD, RULED_IN_A_SCANNER = 0.8, 0.6  # The same share where most surfaces are flat.
 # The shares of frames with stripes that have each kind of scene.
 SETTINGS = {"any": 0.68, "toy": 0.06, "board": 0.09, "daylight": 0.08, "scanner": 0.09}
 REFLECTED_SHARE = 0.06
@@ -106,11 +107,15 @@ def _setting(rng: Rng, size: Size, photos: Photos) -> tuple[Shot, Laser, float]:
         return shot, Laser.random(rng, shot.camera, log_uniform(rng, 1.5, 20), log_uniform(rng, 1.2, 7)), RULED_SHARE
     if kind == "board":
         shot = Shot.of_a_board(rng, size)
-        return shot, Laser.random(rng, shot.camera, shot.laser_power(rng, 4), log_uniform(rng, 0.7, 4)), 0.8
+        return (
+            shot,
+            Laser.random(rng, shot.camera, shot.laser_power(rng, 4), log_uniform(rng, 0.7, 4)),
+            RULED_ON_A_BOARD,
+        )
     if kind == "scanner":  # The line is dazzling, and lights up the faces of what it falls on.
         shot = Shot.in_a_scanner(rng, size)
         laser = Laser.random(rng, shot.camera, log_uniform(rng, 4, 300), log_uniform(rng, 0.7, 3))
-        return shot, dataclasses.replace(laser, bounce_share=0.5), 0.6
+        return shot, dataclasses.replace(laser, bounce_share=0.5), RULED_IN_A_SCANNER
     if kind == "daylight":  # It leaves only a faint, thin line.
         shot = Shot.in_daylight(rng, size, photos)
         return shot, Laser.random(rng, shot.camera, log_uniform(rng, 0.15, 2), log_uniform(rng, 0.38, 1.5)), RULED_SHARE
