@@ -57,7 +57,7 @@ def test_a_detector_gives_pixels_of_the_whole_frame(cli, name):
         in_opencv = run_in_opencv(name, frame, ["points", "present"])
         np.testing.assert_allclose(in_opencv["points"], expected.points, atol=0.05)
         assert in_opencv["present"].all() and found["present"].dtype == bool
-        threshold = {"beam": "0.85", "spot": "0.5"}[name[:4]]
+        threshold = {"beam": "0.85", "spot": "0.65"}[name[:4]]
         assert metadata(name) == {
             "target": name[:4],
             "size": "250x245",

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from laser_jax.detect.model.nets import Stem, contrast_kernel, he_normal, near_zero
+from laser_jax.detect.model.nets import COLOUR_GAIN, Stem, contrast_kernel, he_normal, near_zero
 from laser_jax.detect.model.refining import SIDE
 from laser_jax.models.layers import space_to_depth
 
@@ -137,28 +137,32 @@ def _newton_step(
 
 
 class DotReader(nn.Module):
-    """The logit that a laser's dot lies near the middle of a window.
+    """Two logits: that a laser's dot lies in the middle of a window, and that a large one does.
 
-    `coarse` is 1 for a window of a much reduced frame, in which lamps and screens have shrunk to dots too.
+    Each place comes in two views. The close one shows whether an edge is hard or glows, and the wide one whether the
+    light is a highlight on some glossy thing.
     """
 
-    widths: tuple[int, ...] = (24, 40, 64)
+    widths: tuple[int, ...] = (16, 32, 48)
     dtype: Any = jnp.float32
 
     @staticmethod
     def example() -> tuple[np.ndarray, ...]:
-        return np.zeros((1, SIDE, SIDE, 3), np.float32), np.zeros(1, np.float32)
+        return (np.zeros((1, 2, SIDE, SIDE, 3), np.float32),)
 
     @nn.compact
-    def __call__(self, windows: Float[Array, "n side side 3"], coarse: Float[Array, " n"]) -> Float[Array, " n"]:
+    def __call__(self, views: Float[Array, "n 2 side side 3"]) -> Float[Array, "n 2"]:
         def dense(x: Array, width: int) -> Array:
             return nn.Dense(width, kernel_init=he_normal, dtype=self.dtype)(x)
 
-        x = Stem(self.widths[0], 2, self.dtype)(windows)
-        for width in self.widths[1:]:
-            x = nn.relu(dense(space_to_depth(x, 2), width))
-            x = x + nn.relu(nn.Conv(width, (3, 3), kernel_init=he_normal, dtype=self.dtype)(x)) / 2
-        width = self.widths[-1]
-        x = nn.relu(dense(x.reshape(len(x), -1), width) / 2 + dense(coarse[:, None], width))
-        x = nn.relu(dense(x, width))
-        return nn.Dense(1, kernel_init=near_zero)(x.astype(jnp.float32))[:, 0]
+        def features(windows: Array) -> Array:
+            x = Stem(self.widths[0], 2, self.dtype, colour_gain=COLOUR_GAIN / 2)(windows)
+            for width in self.widths[1:]:
+                x = nn.relu(dense(space_to_depth(x, 2), width))
+                x = x + nn.relu(nn.Conv(width, (3, 3), kernel_init=he_normal, dtype=self.dtype)(x)) / 2
+            return x.reshape(len(x), -1)
+
+        x = jnp.concatenate([features(views[:, 0]), features(views[:, 1])], axis=-1)
+        x = nn.relu(dense(x, 2 * self.widths[-1]) / 2)
+        x = nn.relu(dense(x, self.widths[-1]))
+        return nn.Dense(2, kernel_init=near_zero)(x.astype(jnp.float32))

@@ -16,12 +16,13 @@ from laser_jax.detect import arrays, candidates
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.candidates import Candidates, Weight
 from laser_jax.detect.detection import Detection, Dot
-from laser_jax.detect.model import nets, refining
+from laser_jax.detect.model import nets
 from laser_jax.detect.model.readers import DotReader
+from laser_jax.detect.model.refining import SIDE
 from laser_jax.detect.model.scanning import Maps, Scan, enlarged_points
 from laser_jax.detect.targets import cells
 from laser_jax.detect.targets.base import Outputs, Read
-from laser_jax.detect.targets.points import EMPTY_LOGIT, POINT, SHORTLIST, PointTarget
+from laser_jax.detect.targets.points import EMPTY_LOGIT, POINT, PointTarget
 from laser_jax.detect.truth import Shape, Truth
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import compositing, lasers
@@ -34,16 +35,18 @@ from laser_jax.training.task import Batch, LossTerms
 WEIGHTS = {"constant": Weight(0, 0), "peak": Weight(4.0, 4.0)}
 READER_WEIGHTS = {"read as a dot": Weight(1.0, 1.0)}
 SUREST_LOGIT = 12  # The reader counts for no more than this.
-UPRIGHT = np.eye(2, dtype=np.float32)  # The axes of the reader's windows.
+WINDOW = np.arange(SIDE, dtype=np.float32) - SIDE // 2 + 1  # A window's rows and columns, from the pixel of its point.
 
 LEVEL_STEP = 4  # Each level of the search is this much coarser than the last. A net knows dots over a wider range.
-SMALLEST_LEVEL_PX = 12
-BATCHES = (1, SHORTLIST, 64, 512)  # The nets are compiled for each of these numbers of dots. The last is the most.
+SMALLEST_LEVEL_PX = 24  # A smaller level would leave most of the reader's window black.
+FEW = 4  # So many peaks of each level are read at first.
+BATCHES = (1, FEW, 64, 512)  # The nets are compiled for each of these numbers of dots. The last is the most.
 SAME_DOT_PX = 6  # Two finds this close, in pixels of the coarser one's level, are one dot.
 
 TRAINED_PEAKS, TRAINED_COARSE = 3, 2  # The reader's windows in each training window, at the two levels.
 ON_DOT_PX, OFF_DOT_PX = 6, 12  # A window is on a dot within the first distance, and off it beyond the second.
-SCATTER_PX = 1.5  # About how far a peak lies from its dot.
+SCATTER_PX = 1.0  # About how far a peak lies from its dot.
+LARGE_REACH = 2.5  # Those three distances are this many times as long for a large dot.
 # A dot is large, and belongs to a coarser level, if it has this share of its light left 1.5 pixels of that level away.
 LARGE_SHARE, LARGE_RADII = 0.5, np.array([0, 1.5, 12], np.float32)
 RING = np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(8) * np.pi / 4], np.float32)
@@ -83,33 +86,30 @@ class Spot(PointTarget):
     def reader_loss(
         self, maps: Float[Array, "batch rows columns 1"], batch: Batch, key: jax.Array, read: Read
     ) -> LossTerms:
-        """The mean of BCE(logit, whether a window is on a dot), at the maps' peaks and a coarser level's blobs."""
-        grid, fine_key, coarse_key = cells.Grid.of(maps, batch), *jax.random.split(key)
+        """The mean over the maps' peaks and a coarser level's blobs of BCE(logits, [on a dot, on a large dot])."""
+        grid = cells.Grid.of(maps, batch)
         logits = jnp.where(grid.in_frame, jax.lax.stop_gradient(maps[..., POINT]), -1e3)
-        fine = _trained_windows(batch, _peak_places(logits, grid.places, TRAINED_PEAKS), fine_key)
+        coarse = batch | {name: enlarged_points(batch[name], 1 / LEVEL_STEP) for name in ("points", "bounds")}
+        coarse["pixels"] = nets.mean_pooled(batch["pixels"], LEVEL_STEP)
+        blobs = enlarged_points(_blob_places(coarse["pixels"]), LEVEL_STEP)
+        places = jnp.concatenate([_peak_places(logits, grid.places, TRAINED_PEAKS), blobs], axis=1)
 
-        coarse_batch = batch | {name: enlarged_points(batch[name], 1 / LEVEL_STEP) for name in ("points", "bounds")}
-        coarse_batch["pixels"] = nets.mean_pooled(batch["pixels"], LEVEL_STEP)
-        windows, on_dot, counted = _trained_windows(coarse_batch, _blob_places(coarse_batch["pixels"]), coarse_key)
-        coarse = windows, on_dot & _is_large(coarse_batch)[:, None], counted
+        is_large = _is_large(coarse)[:, None]
+        centres, on_dot, counted = _aimed(batch, places, jnp.where(is_large, LARGE_REACH, 1), key)
+        wide = _trained_windows(coarse["pixels"], enlarged_points(centres, 1 / LEVEL_STEP))
+        views = jnp.stack([_trained_windows(batch["pixels"], centres), wide], axis=2)
+        verdicts = read(views.reshape(-1, *views.shape[2:])).reshape(*on_dot.shape, 2)
+        truths = jnp.stack([on_dot, on_dot & is_large], axis=-1)
+        return {"dot": 4 * jnp.mean(counted * optax.sigmoid_binary_cross_entropy(verdicts, truths).sum(axis=-1))}
 
-        windows, on_dot, counted = (jnp.concatenate(parts, axis=1) for parts in zip(fine, coarse, strict=True))
-        is_coarse = np.tile(np.arange(on_dot.shape[1]) >= TRAINED_PEAKS, len(on_dot)).astype(np.float32)
-        verdicts = read(windows.reshape(-1, *windows.shape[2:]), is_coarse).reshape(on_dot.shape)
-        return {"dot": 4 * jnp.mean(counted * optax.sigmoid_binary_cross_entropy(verdicts, on_dot))}
-
-    def propose(self, maps: Maps, count: int = SHORTLIST) -> Candidates:
+    def propose(self, maps: Maps, count: int = FEW) -> Candidates:
         xp = arrays.namespace(maps.values)
         places, strengths = candidates.peaks(maps, POINT, count)
         evidence = {"constant": xp.ones_like(strengths), "peak": strengths}
         return Candidates(maps.to_frame(places)[:, None], xp.stack([evidence[name] for name in WEIGHTS], axis=-1))
 
-    def read(self, scan: Scan, factor: int, points: AnyArray) -> AnyArray:
-        image = scan.reduced(factor)
-        places = refining.window_places(points[:, 0], UPRIGHT).clip(0, np.array(image.shape[1::-1], np.float32) - 1)
-        is_coarse = np.full(len(points), factor > self._levels(scan)[0], np.float32)
-        logits = arrays.namespace(points).asarray(scan.nets.read(arrays.interpolated(image, places), is_coarse))
-        return logits.clip(-SUREST_LOGIT, SUREST_LOGIT)[:, None]
+    def examine(self, scan: Scan, factor: int) -> Candidates:
+        return self._examine_levels(scan, [factor], FEW)[0]
 
     def calibrate(self, tables: np.ndarray, truths: Sequence[Truth]) -> np.ndarray:
         """A frame may hold any number of dots, so each candidate is weighed as if it were a frame of its own."""
@@ -118,33 +118,30 @@ class Spot(PointTarget):
 
     def decode(self, scan: Scan) -> Outputs:
         """The surest dot."""
-        xp, points, log_odds = arrays.namespace(scan.pixels), [], []
-        for factor in self._levels(scan):
-            found = self._examine_level(scan, factor, SHORTLIST)
-            scores = found.evidence @ _presence(scan)
-            points.append(self.refined(scan, factor, arrays.best_of(scores, found.points)))
-            log_odds.append(scores.max())
-        best = arrays.best_of(xp.stack(log_odds), xp.stack(points))
-        return {"points": best, "confidence": arrays.sigmoid(xp.stack(log_odds).max())[None]}
+        xp, levels = arrays.namespace(scan.pixels), self._levels(scan)
+        found, _ = self._examine_levels(scan, levels, FEW)
+        log_odds = (found.evidence @ _presence(scan)).reshape(len(levels), -1)
+        by_level = zip(levels, log_odds, found.points.reshape(len(levels), -1, 1, 2), strict=True)
+        points = [self.refined(scan, factor, arrays.best_of(scores, places)) for factor, scores, places in by_level]
+        best = arrays.best_of(log_odds.max(axis=1), xp.stack(points))
+        return {"points": best, "confidence": arrays.sigmoid(log_odds.max())[None]}
 
     def detect(self, scan: Scan, threshold: float) -> Detection:
         """Every dot. Of two finds of one dot, the surer is kept."""
-        finds, confidence = [], 0.0
-        for factor in self._levels(scan):
-            for count in BATCHES[1:]:  # Until the weakest of the peaks are no dots.
-                found = self._examine_level(scan, factor, count)
-                chances = arrays.sigmoid(found.evidence @ _presence(scan))
-                if np.mean(chances > max(threshold, 0.5)) < 0.5:
-                    break
-            confidence = max(confidence, float(chances.max()))
-            if len(passed := np.flatnonzero(chances > threshold)):
+        levels, finds = self._levels(scan), []
+        for count in BATCHES[1:]:  # Until the weakest of each level's peaks are no dots.
+            found, factors = self._examine_levels(scan, levels, count)
+            chances = arrays.sigmoid(found.evidence @ _presence(scan))
+            if (chances > max(threshold, 0.5)).reshape(len(levels), -1).mean(axis=1).max() < 0.5:
+                break
+        for factor in levels:
+            if len(passed := np.flatnonzero((chances > threshold) & (factors == factor))):
                 padded = np.resize(passed, next(size for size in BATCHES if size >= len(passed)))
                 points = self.refined(scan, factor, found.points[padded, 0]).tolist()
                 finds += [(Dot(x, y, float(chances[at])), factor) for (x, y), at in zip(points, passed, strict=False)]
-        spots = _distinct(finds)
-        if not spots:
-            return Detection(False, confidence)
-        return Detection(True, confidence, np.array([[spots[0].x, spots[0].y]]), spots=spots)
+        if not (spots := _distinct(finds)):
+            return Detection(False, float(chances.max()))
+        return Detection(True, spots[0].confidence, np.array([[spots[0].x, spots[0].y]]), spots=spots)
 
     def detection(self, outputs: Outputs, pixels: Rgb, threshold: float) -> Detection:
         confidence, points = float(outputs["confidence"][0]), outputs["points"].astype(float)
@@ -171,10 +168,48 @@ class Spot(PointTarget):
             factors.append(LEVEL_STEP * factors[-1])
         return factors
 
-    def _examine_level(self, scan: Scan, factor: int, count: int) -> Candidates:
-        maps = scan.maps(factor, self.logit_count)
-        found = self.propose(maps) if count == SHORTLIST else Spot.propose(self, maps, count)
-        return self.with_reading(scan, factor, found) if scan.nets.has_reader else found
+    def _examine_levels(self, scan: Scan, levels: Sequence[int], count: int) -> tuple[Candidates, np.ndarray]:
+        """So many peaks of each level, one level after another, and the factor of each. All are read in one call."""
+        xp, all_maps = arrays.namespace(scan.pixels), [scan.maps(factor, self.logit_count) for factor in levels]
+        # A subclass may have a `propose` of its own, which takes no count.
+        proposed = [self.propose(maps) if count == FEW else Spot.propose(self, maps, count) for maps in all_maps]
+        points = xp.concatenate([found.points for found in proposed])
+        evidence = xp.concatenate([found.evidence for found in proposed])
+        factors = np.repeat(levels, len(points) // len(levels))
+        if not scan.nets.has_reader:
+            return Candidates(points, evidence), factors
+
+        # A coarse level is the wide view of what it finds, and the first level is the close view.
+        closest = [max(levels[0], factor // LEVEL_STEP) for factor in levels]
+        views = [_views(scan, factor, found.points[:, 0]) for factor, found in zip(closest, proposed, strict=True)]
+        logits = xp.asarray(scan.nets.read(xp.concatenate(views))).clip(-SUREST_LOGIT, SUREST_LOGIT)
+        is_coarse = (factors > levels[0]).astype(np.float32)  # There only a large dot counts, as a lamp has shrunk too.
+        reading = logits[:, 0] * (1 - is_coarse) + logits[:, 1] * is_coarse
+        return Candidates(points, xp.concatenate([evidence, reading[:, None]], axis=1)), factors
+
+
+def _views(scan: Scan, factor: int, points: AnyArray) -> AnyArray:
+    """The windows around points of the frame, when it is reduced by `factor`, and by `LEVEL_STEP` more.
+
+    They lie on the image's own pixels, so none is blurred. Beyond the image they are black.
+    """
+    xp, views = arrays.namespace(points), []
+    for each in (factor, LEVEL_STEP * factor):
+        x, y = (xp.floor(enlarged_points(points[:, axis], 1 / each))[:, None] + WINDOW for axis in (0, 1))
+        views.append(arrays.pixels_at(scan.reduced(each), x[:, None, :], y[:, :, None]))
+    return xp.stack(views, axis=1)
+
+
+def _trained_windows(
+    images: Float[Array, "batch height width 3"], centres: Float[Array, "batch n 2"]
+) -> Float[Array, "batch n side side 3"]:
+    """The same windows as slices, which in a compiled step are many times quicker than their pixels one by one."""
+    padded = jnp.pad(images, ((0, 0), (SIDE, SIDE), (SIDE, SIDE), (0, 0)))
+
+    def window(image: Array, corner: Array) -> Array:
+        return jax.lax.dynamic_slice(image, (corner[1], corner[0], 0), (SIDE, SIDE, 3))
+
+    return jax.vmap(jax.vmap(window, (None, 0)))(padded, (jnp.floor(centres) + WINDOW[0] + SIDE).astype(int))
 
 
 def _presence(scan: Scan) -> np.ndarray:
@@ -209,18 +244,18 @@ def _blob_places(pixels: Float[Array, "batch side side 3"]) -> Float[Array, "bat
     return _peak_places(2 * blocks - surroundings, np.stack(np.meshgrid(centres, centres), axis=-1), TRAINED_COARSE)
 
 
-def _trained_windows(
-    batch: Batch, places: Float[Array, "batch n 2"], key: jax.Array
-) -> tuple[Float[Array, "batch n side side 3"], Bool[Array, "batch n"], Bool[Array, "batch n"]]:
-    """The windows at these places, whether each is on a dot, and whether that is clear enough to count."""
+def _aimed(
+    batch: Batch, places: Float[Array, "batch n 2"], reach: Float[Array, "batch 1"], key: jax.Array
+) -> tuple[Float[Array, "batch n 2"], Bool[Array, "batch n"], Bool[Array, "batch n"]]:
+    """The middle of each place's window, whether it is on a dot, and whether that is clear enough to count."""
     ways = batch["points"][:, None] - places[:, :, None]
     distances = jnp.where(batch["present"][:, None, None] > 0, arrays.norm(ways), np.inf)
     way = jnp.take_along_axis(ways, distances.argmin(axis=-1)[..., None, None], axis=2)[:, :, 0]
-    on_dot = distances.min(axis=-1) < ON_DOT_PX
+    distance = distances.min(axis=-1) / reach
+    on_dot = distance < ON_DOT_PX
     # In prediction a peak's centre of mass lies nearer to its dot than the middle of its cell does.
-    centres = places + on_dot[..., None] * way + SCATTER_PX * jax.random.normal(key, places.shape)
-    windows = cells.sample(batch, refining.window_places(centres, UPRIGHT))
-    return windows, on_dot, on_dot | (distances.min(axis=-1) > OFF_DOT_PX)
+    scatter = SCATTER_PX * reach[..., None] * jax.random.normal(key, places.shape)
+    return places + on_dot[..., None] * way + scatter, on_dot, on_dot | (distance > OFF_DOT_PX)
 
 
 def _is_large(batch: Batch) -> Bool[Array, " batch"]:

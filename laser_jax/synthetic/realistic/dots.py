@@ -3,9 +3,11 @@
 import dataclasses
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import lasers, light
+from laser_jax.synthetic.camera import Camera
 from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
 from laser_jax.synthetic.drawing import Field, Size, ellipse_distance, noise, turned_grid
 from laser_jax.synthetic.light import Glow, Scene
@@ -19,16 +21,46 @@ PLAIN_SHARE = 0.15  # These come from the plain renderer, whose light and decoys
 CLEAR_LEVELS = 50  # A dot that adds this much to some channel, above the noise, is clearly seen.
 CLEAR_BRIGHTNESS = 200  # And its brightest channel must reach this, unless the scene is dark.
 RING_PERCENTILE, STANDING_OUT_LEVELS = 97, 35  # In some channel, it also outshines nearly all of a ring around it.
+NEARLY_WHITE = 220  # A dot with this much in every channel could add no more, so it need only stand out.
 DARK_LEVEL = 40  # In a scene with nothing brighter, a dot may be dim, huge or long, as on a beam profiler.
+DIM_LEVEL = 130  # With nothing brighter there is no lamp to glint, so a short white streak is a moving dot.
+SWEPT_SHARE, LONGEST_SWEPT = 0.2, 4
+WASHED_OUT_LEVEL, SOFT_SHARE = 170, 0.7  # On so bright a scene, this share of dots only just reach white.
 PLACES_TRIED = 5
-SEVERAL_SHARE = 0.25  # Of frames with a dot, those with more than one.
+SEVERAL_SHARE, GRID_SHARE = 0.2, 0.3  # Of small dots, those that come with a few others, and those that come in rows.
+LARGEST_REPEATED_SIGMA, MOST_DOTS = 5, 24
+SKIRT_REACHES = 6  # A dot is drawn out to this many times its reach, where even a flood has faded.
 LARGE_SHARE = 0.14
 BLEACHED_SHARE = 0.4  # Of small, dazzling dots. A webcam's filters leave them hardly any colour.
 FLOODING_SHARE = 0.2  # Of dazzling dots, those that light up the ground far around them.
+USUAL_LONGEST, LONGEST_IN_THE_DARK = 3.5, 11
 ROUND_STRETCH = 1.4  # A white dot that is drawn out further could be a glint.
-GRAVEL_SHARE = 0.17
-SCREEN_SHARE = 0.15
-DAYLIGHT_SHARE = 0.25
+# The shares of frames that have each kind of scene.
+SETTINGS = {
+    "any": 0.07,
+    "lamps": 0.22,
+    "daylight": 0.26,
+    "gravel": 0.12,
+    "screen": 0.16,
+    "far screen": 0.05,
+    "far window": 0.04,
+    "dark": 0.04,
+    "profiler": 0.04,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Dots:
+    """How the dots of one frame look."""
+
+    laser: Laser
+    longest: float  # How many times as long as wide a dot may be.
+    floods: bool = False
+    may_be_white: bool = False  # In a lit room a white blob is a lamp or a glint, unless it is small and round.
+
+    @property
+    def reach_px(self) -> float:
+        return 12 * self.laser.sigma + 12
 
 
 def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
@@ -38,58 +70,93 @@ def spot_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     shot = _shot(rng, size, photos)
     unlit = shot.camera.develop(shot.unlit)
     for _ in range(PLACES_TRIED if rng.random() < lasers.PRESENT_SHARE else 0):
-        is_dark = unlit[::4, ::4].max() < DARK_LEVEL
-        is_large = rng.random() < (3 if is_dark else 1) * LARGE_SHARE
-        sigma = log_uniform(rng, 0.55, 1.8) if rng.random() < 0.65 else log_uniform(rng, 1.2, 5.5)
-        sigma = log_uniform(rng, 5, 28) if is_large else sigma
-        is_dazzling = rng.random() < (0.4 if is_dark or shot.camera.grey else 0.85)
-        power = log_uniform(rng, 1.5, 60) if is_dazzling else shot.laser_power(rng, brightest=2)
-        laser = Laser.random(rng, shot.camera, power, sigma)
-        longest = 11 if is_dark and rng.random() < 0.5 else 3.5
-        floods = is_dazzling and not is_large and not shot.camera.grey and rng.random() < FLOODING_SHARE
-        is_bleached = not floods and is_dazzling and sigma < 2.5 and rng.random() < BLEACHED_SHARE
-        if floods:
-            power, sigma = log_uniform(rng, 8, 80), log_uniform(rng, 1, 5)
-            laser = Laser.random(rng, shot.camera, power, sigma)
-        elif is_bleached:
-            laser, longest = dataclasses.replace(laser, colour=laser.colour**0.2), ROUND_STRETCH
-        centres = _centres(
-            rng, shot.size, several=not is_large and rng.random() < SEVERAL_SHARE, spacing=12 * sigma + 12
-        )
-        irradiance = power * np.sum(
-            [rng.uniform(0.5, 1) * _dot(rng, shot.size, at, sigma, longest, floods) for at in centres], axis=0
-        )
-        lit = shot.camera.develop(shot.unlit + laser.reflected(rng, irradiance, shot.surfaces))
-        # In a lit room a white blob is a lamp or a glint, unless it is small and round.
-        may_be_white = is_dark or is_bleached or sigma < 1.5 or (shot.camera.grey and not is_large)
-        is_tinted = may_be_white or _tint(lit, unlit) > CLEAR_LEVELS
-        if is_tinted and all(_is_clear(shot, lit, unlit, centre, 12 * sigma + 12) for centre in centres):
+        dots = _dots(rng, shot, unlit[::4, ::4])
+        centres = _centres(rng, shot.size, dots)
+        irradiance = np.zeros(shot.size[::-1], np.float32)
+        for centre in centres:
+            part, part_size, corner = light.window(irradiance, centre[None], SKIRT_REACHES * dots.reach_px)
+            part += dots.laser.power * rng.uniform(0.5, 1) * _dot(rng, part_size, centre - corner, dots)
+        lit = shot.camera.develop(shot.unlit + dots.laser.reflected(rng, irradiance, shot.surfaces))
+        is_tinted = dots.may_be_white or _tint(lit, unlit) > CLEAR_LEVELS
+        reach_px = min(dots.reach_px, pdist(centres).min(initial=np.inf) / 2)
+        if is_tinted and all(_is_clear(shot, lit, unlit, centre, reach_px) for centre in centres):
             return Labelled(shot.finish(lit, rng), [shot.to_frame(centre[None]) for centre in centres])
     return Labelled(shot.finish(unlit, rng), [])
 
 
+def _dots(rng: Rng, shot: Shot, unlit: Rgb) -> _Dots:
+    is_grey, is_dark, is_dim = shot.camera.grey, bool(unlit.max() < DARK_LEVEL), unlit.max() < DIM_LEVEL
+    if not is_grey and np.median(unlit) > WASHED_OUT_LEVEL and rng.random() < SOFT_SHARE:
+        laser = Laser.random(rng, shot.camera, log_uniform(rng, 0.4, 2), log_uniform(rng, 1.2, 3.5))
+        return _Dots(_bleached(laser), ROUND_STRETCH, may_be_white=True)
+    if is_dim and not is_grey and rng.random() < SWEPT_SHARE:
+        laser = Laser.random(rng, shot.camera, log_uniform(rng, 0.8, 5), log_uniform(rng, 0.55, 1.5))
+        return _Dots(_bleached(laser), LONGEST_SWEPT, may_be_white=True)
+    is_dazzling = rng.random() < (0.4 if is_dark or is_grey else 0.85)
+    power = log_uniform(rng, 1.5, 60) if is_dazzling else shot.laser_power(rng, brightest=2)
+    longest = LONGEST_IN_THE_DARK if is_dark and rng.random() < 0.5 else USUAL_LONGEST
+    if rng.random() < (3 if is_dark else 1) * LARGE_SHARE:
+        return _Dots(Laser.random(rng, shot.camera, power, log_uniform(rng, 5, 28)), longest, may_be_white=is_dark)
+    if is_dazzling and not is_grey and rng.random() < FLOODING_SHARE:
+        laser = Laser.random(rng, shot.camera, log_uniform(rng, 8, 80), log_uniform(rng, 1, 5))
+        return _Dots(laser, longest, floods=True, may_be_white=is_dark)
+    sigma = log_uniform(rng, 0.55, 1.8) if rng.random() < 0.65 else log_uniform(rng, 1.2, 5.5)
+    laser = Laser.random(rng, shot.camera, power, sigma)
+    if is_dazzling and sigma < 2.5 and rng.random() < BLEACHED_SHARE:
+        return _Dots(_bleached(laser), ROUND_STRETCH, may_be_white=True)
+    return _Dots(laser, longest, may_be_white=is_dark or is_grey or sigma < 1.5)
+
+
+def _bleached(laser: Laser) -> Laser:
+    return dataclasses.replace(laser, colour=laser.colour**0.2)
+
+
 def _shot(rng: Rng, size: Size, photos: Photos) -> Shot:
-    if (kind := rng.random()) < DAYLIGHT_SHARE:
+    kind = rng.choice(list(SETTINGS), p=list(SETTINGS.values()))
+    if kind == "daylight":
         return Shot.in_daylight(rng, size, photos)
-    if kind < DAYLIGHT_SHARE + GRAVEL_SHARE:
+    if kind == "gravel":
         return Shot.of_gravel(rng, size, photos)
-    shot = Shot.random(rng, size, photos, plant_share=0.1, beads=3.5)
-    if rng.random() < 0.06:
+    if kind in ("screen", "far screen"):
+        shot = Shot.of_a_screen(rng, size, photos)
+    else:
+        shot = Shot.random(rng, size, photos, plant_share=0.1, beads=3.5)
+    if kind == "profiler":
+        shot = dataclasses.replace(shot, camera=Camera.random(rng, grey=True, surveillance=False))
+    if kind in ("dark", "profiler"):
         shot.unlit[:] *= 0.01**shot.camera.gamma
-    elif rng.random() < SCREEN_SHARE:
+    elif kind in ("far screen", "far window"):
         _darken_around_a_screen(shot.unlit, rng)
-    elif rng.random() < 0.7:
+    elif kind == "lamps":
         _add_lights(shot.unlit, rng, room_light=float(np.percentile(shot.unlit[::6, ::6], 90)))
     return shot
 
 
-def _centres(rng: Rng, size: Size, several: bool, spacing: float) -> list[np.ndarray]:
-    centres = [lasers.random_spot(rng, size)[0]]
-    for _ in range(int(log_uniform(rng, 1, 9)) if several else 0):
+def _centres(rng: Rng, size: Size, dots: _Dots) -> list[np.ndarray]:
+    """One dot, a few anywhere, or the rows of them that a grating casts."""
+    centres, kind = [lasers.random_spot(rng, size)[0]], rng.random()
+    if dots.laser.sigma > LARGEST_REPEATED_SIGMA or kind > SEVERAL_SHARE + GRID_SHARE:
+        return centres
+    if kind < GRID_SHARE and not dots.floods:
+        return _grid(rng, size, centres[0], spacing=log_uniform(rng, 7 * dots.laser.sigma + 14, 90))
+    for _ in range(int(log_uniform(rng, 1, 9))):
         (centre,) = lasers.random_spot(rng, size)
-        if np.hypot(*(centres - centre).T).min() > spacing:
+        if np.hypot(*(centres - centre).T).min() > dots.reach_px:
             centres.append(centre)
     return centres
+
+
+def _grid(rng: Rng, size: Size, first: np.ndarray, spacing: float) -> list[np.ndarray]:
+    """The nodes that lie in the frame and nearest to the first. Relief shifts each a little."""
+    rows, columns = rng.integers(1, 7), rng.integers(3, 8)
+    steps = np.argwhere(np.ones((columns, rows))) - rng.integers((columns, rows))
+    angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+    axes = spacing * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    shifts = sometimes(rng, 0.6, 0.07) * rng.uniform(-1, 1, steps.shape)
+    shifts[np.abs(steps).sum(axis=1) == 0] = 0  # The first stays in the frame.
+    nodes = first + (steps + shifts) @ axes
+    inside = nodes[((nodes >= 1) & (nodes <= np.array(size) - 2)).all(axis=1)]
+    return sorted(inside, key=lambda node: np.hypot(*(node - first)))[:MOST_DOTS]
 
 
 def _is_clear(shot: Shot, lit: Rgb, unlit: Rgb, centre: np.ndarray, reach_px: float) -> bool:
@@ -98,6 +165,8 @@ def _is_clear(shot: Shot, lit: Rgb, unlit: Rgb, centre: np.ndarray, reach_px: fl
     added = on.astype(np.float32) - light.window(unlit, centre[None], reach_px)[0]
     distance = ellipse_distance(size, centre - corner, 1, 0)
     peak, least_levels = added[distance < 2].max(), CLEAR_LEVELS + 3 * shot.camera.noise_levels
+    if on[distance < 1].min(initial=255) >= NEARLY_WHITE:
+        least_levels -= CLEAR_LEVELS - STANDING_OUT_LEVELS
     clear_brightness = min(CLEAR_BRIGHTNESS, CLEAR_LEVELS + 2 * int(unlit[::4, ::4].max()))
     if peak < least_levels or on[distance < 2].max() < clear_brightness:
         return False
@@ -116,15 +185,17 @@ def _tint(lit: Rgb, unlit: Rgb) -> int:
     return int(np.ptp(lit[::4, ::4].astype(int) - unlit[::4, ::4], axis=2).max())
 
 
-def _dot(rng: Rng, size: Size, centre: np.ndarray, sigma: float, longest: float, floods: bool) -> Field:
+def _dot(rng: Rng, size: Size, centre: np.ndarray, dots: _Dots) -> Field:
     """A slanting surface, a moving hand or astigmatism draws a dot out, and a rough surface frays a large one."""
-    stretch = 1 + (min(longest, 45 / sigma) - 1) * rng.random() ** (2 if sigma > 1.5 else 5)
+    sigma = dots.laser.sigma
+    rarity = 1 if dots.longest > USUAL_LONGEST else 2 if sigma > 1.5 else 5  # Of the longer ones.
+    stretch = 1 + (min(dots.longest, 45 / sigma) - 1) * rng.random() ** rarity
     distance = ellipse_distance(size, centre, stretch, rng.uniform(0, np.pi)) / sigma
     if sigma > 1.5 and rng.random() < 0.5:
         distance *= np.exp(rng.uniform(0, 0.2) * noise(rng, size, sigma * rng.uniform(1, 3)))
     core = np.exp(-0.5 * np.minimum(distance, 9) ** 2)
     skirt = sometimes(rng, 0.6, log_uniform(rng, 0.003, 0.1)) / (1 + distance**2) ** 1.5
-    if floods:
+    if dots.floods:
         skirt = log_uniform(rng, 0.01, 0.12) / (1 + (distance / rng.uniform(1.5, 4.5)) ** 2) ** 1.5
     return (core + skirt).astype(np.float32)
 

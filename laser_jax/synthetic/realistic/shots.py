@@ -110,6 +110,13 @@ class Shot:
         return cls._of(picture, rng, exposure=rng.uniform(0.9, 1.6), heading=_heading(rng))
 
     @classmethod
+    def of_a_screen(cls, rng: Rng, size: Size, photos: Photos) -> "Shot":
+        """A projector's picture, which the camera washes out. A dot has little room left to stand out in."""
+        picture = surfaces.any_surfaces(rng, size, photos, heading=0)
+        picture += np.float32(rng.uniform(0.3, 0.85)) * (scenery.paint(rng, 0.3).astype(np.float32) ** 0.3 - picture)
+        return cls._of(picture, rng, exposure=rng.uniform(0.9, 1.3), heading=_heading(rng))
+
+    @classmethod
     def _of(cls, picture: Scene, rng: Rng, exposure: float, heading: float) -> "Shot":
         """By an ordinary colour camera."""
         camera, size = Camera.random(rng, grey=False, surveillance=False), (picture.shape[1], picture.shape[0])
