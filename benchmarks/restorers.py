@@ -35,6 +35,7 @@ def main() -> None:
     parser.add_argument("--nobm3d", action="store_true")
     arguments = parser.parse_args()
     denoise, set5, set12 = laser_jax.load("denoise"), arguments.restore / "Set5", arguments.restore / "Set12"
+    scored(denoise, set12, 1)  # It compiles for each size.
     for level in (15, 25, 50):
         ours, our_s = scored(denoise, set12, level)
         line = f"Set12, noise {level}: {ours:.2f} dB"

@@ -3,19 +3,18 @@
 #
 #     tools/rebuild_bundled.sh stripe|beam|spot [WORK_FOLDER]
 #
-# It needs Debian's apt-get and dpkg, and about 11 GB of memory. Run again, it carries on where it stopped.
+# It needs Debian's apt-get and dpkg, 32 GB of memory, and a GPU with 40 GB. Run again, it carries on where it stopped.
 set -euo pipefail
 root=$(dirname "$0")/..
 model=${1:?Name a model: stripe, beam or spot.}
 work=${2:-runs/bundled}
 
-# Three in four rendered frames hold a beam, far more than real scenes do, so that model needs a high threshold. It keeps
-# the reader of the bundled stripe model, which knows laser light best: rebuild that first.
-freeze=""
+# Most rendered frames hold a beam or a dot, far more than real scenes do, so those models need a high threshold.
+# The beam starts from the bundled stripe model: rebuild that first.
 case $model in
-  stripe) config=detect_stripe init="" count=42000 size=256x256 steps=110000 rate=0.005 light=0.0 flips=auto threshold=0.5 ;;
-  beam) config=detect init=stripe freeze=reader count=15000 size=256x320 steps=32000 rate=0.003 light=0.2 flips=auto threshold=0.85 ;;
-  spot) config=detect_spot init="" count=30000 size=256x256 steps=20000 rate=0.004 light=0.2 flips=auto threshold=0.5 ;;
+  stripe) config=detect_stripe init="" count=74000 size=256x256 steps=40000 batch=256 light=0.0 threshold=0.5 ;;
+  beam) config=detect init=stripe count=47000 size=256x320 steps=23000 batch=128 light=0.2 threshold=0.85 ;;
+  spot) config=detect_spot init="" count=60000 size=256x256 steps=40000 batch=256 light=0.15 threshold=0.65 ;;
   *) echo "$model is not a bundled model. Name one of: stripe, beam, spot." >&2 && exit 2 ;;
 esac
 
@@ -31,7 +30,7 @@ if [[ ! -d $work/photos ]]; then
   cp "$samples"/{astronaut,brick,camera,chelsea,coffee,coins,grass,gravel,ihc}.png "$samples/rocket.jpg" "$work/fetched/photos"
   python "$root/tools/restorer_photos.py" "$work/fetched/more"
   grep -E "backgrounds|libjxl" "$root/tools/restorer_photos.txt" | while read -r split _ photo; do
-    cp "$work/fetched/more/colour/$split/$(basename "${photo%.*}")_RGB.png" "$work/fetched/photos"
+    cp "$work/fetched/more/$split/$(basename "${photo%.*}").png" "$work/fetched/photos"
   done
   mv "$work/fetched/photos" "$work/photos"
 fi
@@ -44,24 +43,24 @@ render() { # The folder, the size, the count and the seed.
   fi
 }
 
-train() { # The run's folder, the model to start from, the steps, the learning rate and any further flags.
+train() { # The run's folder, the model to start from, the steps and the learning rate.
   python -m laser_jax.main --config="$config" --workdir="$1" --config.init="$2" --config.num_steps="$3" \
-    --config.data.path="$1-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=9000 \
-    --config.data.rendered=0.0 --config.augment.zoom=1.0 --config.augment.light="$light" \
-    --config.augment.flips="$flips" --config.eval_every=8000 --config.threshold="$threshold" --config.optimizer.name=muon \
-    --config.optimizer.schedule=linear --config.optimizer.learning_rate="$4" --config.optimizer.weight_decay=0.03 \
-    --config.optimizer.freeze="$freeze" "${@:5}"
+    --config.data.path="$1-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=16000 \
+    --config.data.on_device --config.data.rendered=0.0 --config.augment.zoom=1.0 --config.augment.light="$light" \
+    --config.batch_size="$batch" --config.eval_every=8000 --config.threshold="$threshold" --config.calibration_frames=3000 \
+    --config.optimizer.name=muon --config.optimizer.schedule=linear --config.optimizer.learning_rate="$4" \
+    --config.optimizer.weight_decay=0.03
 }
 
 run=$work/$model
 render "$work/$model-val" "$size" 200 1
 render "$run-train" "$size" "$count" 0
-train "$run" "$init" "$steps" "$rate" --config.calibration_frames=1000
+train "$run" "$init" "$steps" 0.003
 # Small frames are quick to learn from. But only large ones show what a heap does and how much length should count, so
 # the beam's evidence is weighed again on those, after one step that moves no weight.
 if [[ $model == beam ]]; then
-  render "$run-large-train" 384x512 1400 2
-  train "$run-large" "$run" 1 0.0 --config.calibration_frames=1400
+  render "$run-large-train" 384x512 3000 2
+  train "$run-large" "$run" 1 0.0
   run=$run-large
 fi
 python -m laser_jax.main export --model="$run" --output="$root/laser_jax/bundled/$model.npz" --overwrite

@@ -3,24 +3,28 @@
 #
 #     tools/rebuild_restorer.sh denoise|x2|x4 [WORK_FOLDER]
 #
-# It needs Debian's apt-get and dpkg. Run again, it carries on where it stopped.
+# It needs Debian's apt-get and dpkg, and `denoise` needs a GPU. Run again, it carries on where it stopped.
 set -euo pipefail
 root=$(dirname "$0")/..
 model=${1:?Name a model: denoise, x2 or x4.}
 work=${2:-runs/bundled}
 
+# With enough steps and collages, a net whose weights are not tied learns more.
+enlarging=(augment.variants=6 "augment.zooms=(1.0,0.8,0.6)")
 case $model in
-  denoise) photos=mixed steps=26000 task=--config.data.degradation=any_noise ;;
-  x2) photos=colour steps=11000 task=--config.data.scale=2 ;;
-  x4) photos=colour steps=13000 task=--config.data.scale=4 ;;
+  denoise) collages=5000 keys=(data.degradation=any_noise data.window=64 model.width=64 model.depth=8
+    augment.tie_weights=False num_steps=47000 batch_size=32 optimizer.learning_rate=0.002) ;;
+  x2) collages=0 keys=(data.scale=2 num_steps=11000 "${enlarging[@]}") ;;
+  x4) collages=0 keys=(data.scale=4 num_steps=13000 "${enlarging[@]}") ;;
   *) echo "$model is not a bundled restorer. Name one of: denoise, x2, x4." >&2 && exit 2 ;;
 esac
 
-if [[ ! -d $work/rphotos ]]; then
-  python "$root/tools/restorer_photos.py" "$work/rphotos.partial"
-  mv "$work/rphotos.partial" "$work/rphotos"
+photos=$work/$model-photos
+if [[ ! -d $photos ]]; then
+  python "$root/tools/restorer_photos.py" "$photos.partial"
+  python "$root/tools/collages.py" "$photos.partial/train" "$collages"
+  mv "$photos.partial" "$photos"
 fi
-python -m laser_jax.main --config=restore_large --workdir="$work/$model" --config.data.path="$work/rphotos/$photos" \
-  "$task" --config.num_steps="$steps" --config.augment.variants=6 --config.augment.zooms="(1.0,0.8,0.6)" \
-  --config.data.pool_mb=3000
+python -m laser_jax.main --config=restore_large --workdir="$work/$model" --config.data.path="$photos" \
+  --config.data.pool_mb=5000 "${keys[@]/#/--config.}"
 python -m laser_jax.main export --model="$work/$model" --output="$root/laser_jax/bundled/$model.npz" --overwrite

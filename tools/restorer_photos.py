@@ -1,7 +1,7 @@
 """Fetch the photographs that the bundled restorers learn from: python tools/restorer_photos.py FOLDER
 
 Each line of restorer_photos.txt has a split, a zoom and a path. Shrinking takes a photograph's own noise and JPEG
-artefacts out. The folder `mixed` has each in grey too, so that `denoise` learns both kinds.
+artefacts out.
 """
 
 import shutil
@@ -26,9 +26,8 @@ def main(folder: Path) -> None:
             split, zoom, name = line.split()
             photo = Image.open(Path(fetched, name)).convert("RGB")
             photo = photo.resize([round(float(zoom) * side) for side in photo.size], Image.Resampling.LANCZOS)
-            for kind, mode in (("colour", "RGB"), ("mixed", "RGB"), ("mixed", "L")):
-                (folder / kind / split).mkdir(parents=True, exist_ok=True)
-                photo.convert(mode).save(folder / kind / split / f"{Path(name).stem}_{mode}.png")
+            (folder / split).mkdir(parents=True, exist_ok=True)
+            photo.save(folder / split / f"{Path(name).stem}.png")
 
 
 if __name__ == "__main__":
