@@ -91,3 +91,14 @@ def test_calibration_finds_the_true_odds():
     present = rng.random(4000) < 1 / (1 + np.exp(-evidence @ (-1, 2)))
     weights = calibration.fit(np.array([[0, 4.0], [0, 4]]), evidence[:, None], present[:, None], present)
     np.testing.assert_allclose(weights[1], (-1, 2), atol=0.15)
+
+
+def test_of_two_equally_likely_beams_the_shorter_is_chosen():
+    lengths = np.tile([[[1.0], [0.0]]], (200, 1, 1))
+    correct = np.tile([[True, False], [False, True]], (100, 1))
+    prior, present = np.ones((2, 1)), np.ones(200, bool)
+    even, wary = (
+        calibration.fit(prior, lengths, correct, present, overlong=overlong)[0, 0]
+        for overlong in (False, ~correct & (lengths[..., 0] > 0))
+    )
+    assert even == pytest.approx(0, abs=0.02) and wary == pytest.approx(-np.log(3) / 2, abs=0.02)

@@ -107,11 +107,8 @@ def _setting(rng: Rng, size: Size, photos: Photos) -> tuple[Shot, Laser, float]:
         return shot, Laser.random(rng, shot.camera, log_uniform(rng, 1.5, 20), log_uniform(rng, 1.2, 7)), RULED_SHARE
     if kind == "board":
         shot = Shot.of_a_board(rng, size)
-        return (
-            shot,
-            Laser.random(rng, shot.camera, shot.laser_power(rng, 4), log_uniform(rng, 0.7, 4)),
-            RULED_ON_A_BOARD,
-        )
+        laser = Laser.random(rng, shot.camera, shot.laser_power(rng, 4), log_uniform(rng, 0.7, 4))
+        return shot, laser, RULED_ON_A_BOARD
     if kind == "scanner":  # The line is dazzling, and lights up the faces of what it falls on.
         shot = Shot.in_a_scanner(rng, size)
         laser = Laser.random(rng, shot.camera, log_uniform(rng, 4, 300), log_uniform(rng, 0.7, 3))
