@@ -81,7 +81,9 @@ def test_a_notebook_runs_at_a_small_size(name, pictures, hasty_children):
     import nbformat
 
     notebook = nbformat.read(LAUNCH / f"{name}.ipynb", as_version=4)
-    small = {"detect": {"data.window": 64, "model.widths": (8,)}, "restore": {"data.window": 8, "model.depth": 1}}[name]
+    small = {"detect": {"data.window": 64, "model.widths": (8, 8)}, "restore": {"data.window": 8, "model.depth": 1}}[
+        name
+    ]
     overrides = small | {"batch_size": 2, "data.on_device": True, "optimizer.name": "sgd"}
     (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     {"detect": few_beams, "restore": made.pair_set}[name](Path("mine"))

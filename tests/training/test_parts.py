@@ -154,7 +154,7 @@ def test_two_noisy_takes_of_one_scene_train_a_denoiser():
 
 def test_compare_shows_what_each_run_really_started_from(cli, beams):
     keys = {"data__path": beams, "data__window": 64, "batch_size": 2, "num_steps": 1, "calibration_frames": 2}
-    for run, more in {"tuned": {}, "fresh": {"model__widths": (8,)}}.items():
+    for run, more in {"tuned": {}, "fresh": {"model__widths": (8, 8)}}.items():
         cli(*made.flags("detect", second_stage=False, **keys, **more), f"--workdir={run}")
     said = cli("compare", "tuned", "fresh", "--output=out").err
     assert re.search(r"started from +the bundled beam +random weights", said) and "different weights" in said
