@@ -99,9 +99,9 @@ class Publisher(contextlib.AbstractContextManager):
 
 
 def broker(*settings):
-    """`settings` may add a second listener. The first lets anyone in."""
+    """`settings` may add listeners. The one that lets anyone in opens last, so all are up once it answers."""
     port = sites.free_port()
-    lines = ["per_listener_settings true", "user root", f"listener {port} 127.0.0.1", "allow_anonymous true", *settings]
+    lines = ["per_listener_settings true", "user root", *settings, f"listener {port} 127.0.0.1", "allow_anonymous true"]
     return Server(port, "mosquitto", "-c", made.write(Path("mosquitto.conf"), "\n".join(lines) + "\n"))
 
 
