@@ -112,7 +112,10 @@ def _photo_files(folder: str | None) -> tuple[Path, ...]:
 
 @functools.lru_cache(maxsize=1)
 def _photos(paths: tuple[Path, ...]) -> list[Image.Image]:
-    photos = [Image.fromarray(images.to_rgb(images.read(path))) for path in paths]
-    for photo in photos:
+    """Read once in each process. Each is shrunk before the next is read, so only one is ever held at its full size."""
+    photos = []
+    for path in paths:
+        photo = Image.fromarray(frames.read_rgb(path))
         photo.thumbnail((LARGEST_PHOTO_PX, LARGEST_PHOTO_PX))
+        photos.append(photo)
     return photos

@@ -148,11 +148,9 @@ class PointTarget(Target):
             return found
         likeliest = arrays.top_k(found.evidence @ self.initial_calibration()[0], min(SHORTLIST, len(found.points)))
         points = arrays.rows_at(found.points.reshape(len(found.points), -1), likeliest).reshape(-1, self.point_count, 2)
-        return self.with_reading(scan, factor, Candidates(points, arrays.rows_at(found.evidence, likeliest)))
-
-    def with_reading(self, scan: Scan, factor: int, found: Candidates) -> Candidates:
-        reading = self.read(scan, factor, enlarged_points(found.points, 1 / factor))
-        return Candidates(found.points, arrays.namespace(reading).concatenate([found.evidence, reading], axis=1))
+        reading = self.read(scan, factor, enlarged_points(points, 1 / factor))
+        evidence = arrays.namespace(reading).concatenate([arrays.rows_at(found.evidence, likeliest), reading], axis=1)
+        return Candidates(points, evidence)
 
     def refined(self, scan: Scan, factor: int, points: AnyArray) -> AnyArray:
         """Points that were found in the frame reduced by this factor. The refiner sees it at twice that size."""

@@ -39,8 +39,8 @@ WINDOW = np.arange(SIDE, dtype=np.float32) - SIDE // 2 + 1  # A window's rows an
 
 LEVEL_STEP = 4  # Each level of the search is this much coarser than the last. A net knows dots over a wider range.
 SMALLEST_LEVEL_PX = 24  # A smaller level would leave most of the reader's window black.
-FEW = 4  # So many peaks of each level are read at first.
-BATCHES = (1, FEW, 64, 512)  # The nets are compiled for each of these numbers of dots. The last is the most.
+FIRST_PEAKS = 4  # So many of each level are read at first.
+BATCHES = (1, FIRST_PEAKS, 64, 512)  # The nets are compiled for these numbers of dots. The last is the most.
 SAME_DOT_PX = 6  # Two finds this close, in pixels of the coarser one's level, are one dot.
 
 TRAINED_PEAKS, TRAINED_COARSE = 3, 2  # The reader's windows in each training window, at the two levels.
@@ -102,14 +102,14 @@ class Spot(PointTarget):
         truths = jnp.stack([on_dot, on_dot & is_large], axis=-1)
         return {"dot": 4 * jnp.mean(counted * optax.sigmoid_binary_cross_entropy(verdicts, truths).sum(axis=-1))}
 
-    def propose(self, maps: Maps, count: int = FEW) -> Candidates:
+    def propose(self, maps: Maps, count: int = FIRST_PEAKS) -> Candidates:
         xp = arrays.namespace(maps.values)
         places, strengths = candidates.peaks(maps, POINT, count)
         evidence = {"constant": xp.ones_like(strengths), "peak": strengths}
         return Candidates(maps.to_frame(places)[:, None], xp.stack([evidence[name] for name in WEIGHTS], axis=-1))
 
     def examine(self, scan: Scan, factor: int) -> Candidates:
-        return self._examine_levels(scan, [factor], FEW)[0]
+        return self._examine_levels(scan, [factor], FIRST_PEAKS)[0]
 
     def calibrate(self, tables: np.ndarray, truths: Sequence[Truth]) -> np.ndarray:
         """A frame may hold any number of dots, so each candidate is weighed as if it were a frame of its own."""
@@ -119,7 +119,7 @@ class Spot(PointTarget):
     def decode(self, scan: Scan) -> Outputs:
         """The surest dot."""
         xp, levels = arrays.namespace(scan.pixels), self._levels(scan)
-        found, _ = self._examine_levels(scan, levels, FEW)
+        found, _ = self._examine_levels(scan, levels, FIRST_PEAKS)
         log_odds = (found.evidence @ _presence(scan)).reshape(len(levels), -1)
         by_level = zip(levels, log_odds, found.points.reshape(len(levels), -1, 1, 2), strict=True)
         points = [self.refined(scan, factor, arrays.best_of(scores, places)) for factor, scores, places in by_level]
@@ -172,7 +172,9 @@ class Spot(PointTarget):
         """So many peaks of each level, one level after another, and the factor of each. All are read in one call."""
         xp, all_maps = arrays.namespace(scan.pixels), [scan.maps(factor, self.logit_count) for factor in levels]
         # A subclass may have a `propose` of its own, which takes no count.
-        proposed = [self.propose(maps) if count == FEW else Spot.propose(self, maps, count) for maps in all_maps]
+        proposed = [
+            self.propose(maps) if count == FIRST_PEAKS else Spot.propose(self, maps, count) for maps in all_maps
+        ]
         points = xp.concatenate([found.points for found in proposed])
         evidence = xp.concatenate([found.evidence for found in proposed])
         factors = np.repeat(levels, len(points) // len(levels))

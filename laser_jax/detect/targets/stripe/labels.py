@@ -30,7 +30,7 @@ class StripeLabels:
 
     def __init__(self, truths: Sequence[Truth], side: int) -> None:
         self._truths, self._side = truths, side
-        # The segments of all frames lie end to end, so that a large batch is cut with no loop over its windows.
+        # The segments of all frames lie end to end, so that those of a whole batch are found at once.
         segments, widths = zip(*map(_segments, truths), strict=True)
         self._segments, self._widths = np.concatenate(segments), np.concatenate(widths)
         self._counts = np.array([len(each) for each in widths])
