@@ -41,17 +41,20 @@ class Gauge:
         self._looked_at_s = self._compared_at_s = -math.inf
         # Looking once now spares a live frame the wait for compilation.
         self._beside = self.beside(view, self.track.stations, self.is_coloured)
+        self.sighted: Points | None = None  # Where this frame's look to the sides, if any, found the laser.
         self._texture: motion.Texture | None = None
         self._moving_share = 0.0
 
     def __call__(self, time_s: float, pixels: Rgb, stations: Points, in_colour: bool = True) -> Reading:
         """`stations` are the track's, where the camera has them now."""
         in_colour &= self.is_coloured
+        self.sighted = None
         lit = self.lit(pixels, self._parked(stations), in_colour)
         if self.coverage(lit) >= self.beam.min_coverage:
             self._looked_at_s = -math.inf
         elif not 0 <= time_s - self._looked_at_s < LOOK_EVERY_S:
             self._looked_at_s, self._beside = time_s, self.beside(pixels, stations, in_colour)
+            self.sighted = stations + self._beside[:, None] * self.track.normals
             if self._parks():
                 lit = self.lit(pixels, self._parked(stations), in_colour)
         coverage = self.coverage(lit)

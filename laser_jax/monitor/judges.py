@@ -75,6 +75,9 @@ class SiteJudge:
             gauge(time_s, pixels, self.tracker.placed(gauge.track.stations), in_colour=not has_lost_colour)
             for gauge in self.gauges
         )
+        for gauge in self.gauges:
+            if gauge.sighted is not None and not self.tracker.has_landmarks:
+                self.tracker.roll_with(gauge.beam, gauge.sighted)
         shows_a_beam = any(reading.present for reading in readings)
         # Where the scenery never had colour, only grey beams can show that the camera has lost it.
         is_unjudged_night = has_lost_colour and (self._scenery_has_colour or shows_a_beam) and not self._judge_grey

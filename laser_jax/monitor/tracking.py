@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import fft, ndimage
 
+from laser_jax.lines import polylines
 from laser_jax.lines.polylines import Points
 from laser_jax.media.images import Rgb
-from laser_jax.monitor.site import Site
+from laser_jax.monitor.site import Site, TaughtBeam
 from laser_jax.monitor.view import LEAST_DETAIL, Thumbnail, detail, shrink, thumbnail
 
 Offset = Float[np.ndarray, "2"]  # x and y, in pixels of the frame.
@@ -23,6 +24,7 @@ MAX_ROLL_DEG = 2.15  # Two degrees, and the error of measuring them.
 ROLLS_DEG = np.linspace(-3, 3, 25)  # A step moves a thumbnail's corner by about a pixel.
 ROLL_EVERY_S, ROLL_WHEN_SHARE = 2.0, 0.8  # The roll is measured this often, and when the match falls to this share.
 ROLL_GAIN = 1.03  # Another roll must match this much better. In a bare scene, all match alike.
+ROLL_LEEWAY = 0.5  # The share of a beam's tolerance within which it must follow a roll, to show one by itself.
 
 
 class Tracker:
@@ -67,7 +69,7 @@ class Tracker:
         """Returns "followed", "moved" where the view is elsewhere, or "lost" where it is nowhere."""
         elapsed_s, self._previous_time_s = max(0.0, time_s - self._previous_time_s), time_s
         if not self.has_landmarks:
-            return "followed"
+            return "moved" if abs(self.roll_deg) > MAX_ROLL_DEG else "followed"
         phases = self._phases(small)
         match = fft.irfft2(phases * self._taught_phases, self._shape)
         offset, peak = self._best_near(match)
@@ -90,6 +92,26 @@ class Tracker:
         self._drift = self._drift + (offset - self._drift) * min(1.0, elapsed_s / DRIFT_TIME_S)
         self.offset = offset
         return "followed"
+
+    def roll_with(self, beam: TaughtBeam, sighted: Points) -> None:
+        """Take the roll from a beam, where there is no scenery to take it from. `sighted` is its laser at each station.
+
+        A load lifts a line one way only. So a whole line that has turned, with one end up and the other down, shows a
+        roll. A shift can't be told from a layer like this, and is never followed.
+        """
+        track, leeway_px = beam.track, ROLL_LEEWAY * beam.tolerance_px
+        offsets = polylines.dot(sighted - track.stations, track.normals)
+        px_per_deg = np.radians(polylines.cross(track.stations - self._centre, track.normals))
+        is_telling = np.isfinite(offsets) & (np.abs(px_per_deg) > np.median(np.abs(px_per_deg)))
+        if not is_telling.any():
+            return
+        roll_deg = float(np.median(offsets[is_telling] / px_per_deg[is_telling]))
+        fits = np.abs(offsets - roll_deg * px_per_deg) < leeway_px
+        moves = fits * (roll_deg - self.roll_deg) * px_per_deg
+        up, down = moves.argmax(), moves.argmin()
+        has_turned = min(moves[up], -moves[down]) > leeway_px and track.normals[up] @ track.normals[down] > 0
+        if has_turned and fits.mean() >= beam.min_coverage:
+            self.roll_deg = roll_deg
 
     def _measure_roll(self, phases: np.ndarray, peak: float, least_peak: float) -> None:
         """Try each roll, and place the best between its neighbours by a parabola."""

@@ -137,6 +137,14 @@ def test_any_resolution_gives_the_same_stripe(detector, zoom):
     assert stripe.length_px / zoom == pytest.approx(polylines.arc_length(WAVE)[-1], rel=0.04)
 
 
+def test_a_very_wide_speckled_line_is_one_stripe(detector):
+    y, x = np.mgrid[:600, :1000]
+    speckle = np.exp(0.8 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=x.shape), 1))
+    light = np.exp(-0.5 * ((y - 250 - 0.1 * x) / 34) ** 2 - ((x - 500) / 400) ** 2) * speckle
+    stripe = detector((light[..., None] * (400, 40, 90)).clip(0, 255).astype(np.uint8)).stripes[0]
+    assert stripe.length_px > 800 and np.median(np.abs(stripe.points @ (-0.1, 1) - 250)) < 1.5
+
+
 @pytest.mark.parametrize("spacing", [9, 14, 24])
 def test_each_of_many_parallel_lines_is_one_whole_stripe(detector, spacing):
     lines = [straight((x, 20), (x + 12, 220)) for x in np.arange(25.3, 265, spacing)]

@@ -112,6 +112,29 @@ def test_in_the_dark_a_dead_laser_is_absent_and_the_lens_is_not_covered():
     assert judgement.fault is None and not judgement.readings[0].present
 
 
+def test_in_the_dark_a_line_that_turns_shows_a_roll_and_one_that_lifts_is_a_load():
+    size, path = (800, 160), np.array([[10.0, 80], [790, 80]])
+
+    def dark(ends_moved_px):
+        moved = path + np.outer(ends_moved_px, (0, 1))
+        return np.maximum(made.frame(size) // 20, made.frame(size, [moved]) - made.frame(size))
+
+    judge = SiteJudge(sites.along(dark((0, 0)), path))
+
+    def second_look(time_s, ends_moved_px):
+        judge(time_s, dark(ends_moved_px))
+        judgement = judge(time_s + 1, dark(ends_moved_px))
+        return judgement.fault, coverages(judgement)[0] > 0.95, judge.tracker.roll_deg
+
+    assert not judge.tracker.has_landmarks
+    for time_s, load in ((0, (9, 9)), (2, (0, 16)), (4, (-16, 0)), (6, (-5, 21))):
+        assert second_look(time_s, load) == (None, False, 0)
+    assert second_look(8, (-10.2, 10.2)) == (None, True, pytest.approx(1.5, abs=0.05))
+    assert second_look(10, (-1.2, 19.2))[:2] == (None, False)
+    assert second_look(12, (-18, 18))[0] == "moved"
+    assert second_look(14, (0, 0)) == (None, True, pytest.approx(0, abs=0.05))
+
+
 @pytest.mark.parametrize("scale", [1, 4])
 def test_shake_is_followed_to_a_fraction_of_a_pixel(scale):
     def enlarged(pixels):

@@ -22,8 +22,10 @@ LINKED_SHARE = 0.4  # Points join a chain down to this share of the threshold, s
 CHAIN_ODDS = 20.0  # A chain is read if its points' odds add up to this many times the threshold.
 CLEAR_DIRECTION = 0.4  # Where lines cross, the net's direction shrinks below this length, and the point is no use.
 MOST_POINTS = 100_000  # No scanner lights more. It bounds the time that a badly trained net can take.
+SURE_LOGIT = 1.0
+WIDEST_CELLS = 5  # Across a wider line, the cells disagree about where its centre lies.
 # A frame is crowded if thin lines light this share of the cells in some square. One line lights a band of 1.5 cells.
-CROWDED_SHARE, CROWD_CELLS, CROWDED_WIDTH_CELLS, CROWDED_LOGIT = 0.5, 13, 1.5, 1.0
+CROWDED_SHARE, CROWD_CELLS, CROWDED_WIDTH_CELLS = 0.5, 13, 1.5
 
 # A piece's evidence is the sum of its rows' logits. Neighbouring rows say much the same, so it runs far above log-odds.
 PIECE_EVIDENCE = 40.0  # A piece with this much is as likely a laser as not, in a frame that has one.
@@ -94,15 +96,18 @@ def pieces_of(scan: Scan, factor: int, threshold: float) -> list[_Piece]:
 
 
 def _maps(scan: Scan, factor: int) -> Maps:
-    """Cells can't part lines that lie as close as they do, so a crowded frame is searched again at twice the size."""
+    """A frame is searched again at half the size if its lines are very wide, and at twice the size if they crowd."""
     vetoed = 0 if scan.nets.has_reader else 1  # A reader compares with the laser off more closely than the maps can.
     maps = scan.maps(factor, vetoed)
+    is_lit = maps.values[..., LINE] > SURE_LOGIT
+    log_cells = maps.values[..., LOG_WIDTH] - np.log(maps.stride * maps.reduction)
+    if is_lit.any() and np.median(log_cells[is_lit]) > np.log(WIDEST_CELLS):
+        return scan.maps(2 * factor, vetoed)
     if maps.factor == 1:
         return maps
-    thin_px = CROWDED_WIDTH_CELLS * maps.stride * maps.reduction
-    is_lit = (maps.values[..., LINE] > CROWDED_LOGIT) & (maps.values[..., LOG_WIDTH] < np.log(thin_px))
-    lit_nearby = cv2.boxFilter(is_lit.view(np.uint8), -1, (CROWD_CELLS, CROWD_CELLS), normalize=False)
-    return scan.maps(factor / 2, vetoed) if lit_nearby.max() > CROWDED_SHARE * CROWD_CELLS**2 else maps
+    is_thin = is_lit & (log_cells < np.log(CROWDED_WIDTH_CELLS))
+    thin_nearby = cv2.boxFilter(is_thin.view(np.uint8), -1, (CROWD_CELLS, CROWD_CELLS), normalize=False)
+    return scan.maps(factor / 2, vetoed) if thin_nearby.max() > CROWDED_SHARE * CROWD_CELLS**2 else maps
 
 
 def _probability(evidence: float, even_evidence: float) -> float:
