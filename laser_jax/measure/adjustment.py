@@ -21,7 +21,8 @@ from laser_jax.measure.camera import Camera
 from laser_jax.measure.poses import Pose
 
 ROBUST_PX = 0.5
-KNOTS = 12  # A line's errors run alike over long stretches, so it counts as this many points.
+# A line errs as a whole: in its place, its slope and its bow. As more points than that, it would bend the lens to fit.
+KNOTS = 3
 UNDISTORTION_ROUNDS = 12
 LENS_SPREADS = np.array([1, 1, 0.01, 0.01])  # About how far k1, k2, p1 and p2 of any lens are from 0.
 

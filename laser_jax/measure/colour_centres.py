@@ -8,7 +8,7 @@ from laser_jax.lines import polylines, smoothing, strips
 from laser_jax.lines.polylines import Points
 from laser_jax.media.images import Rgb
 
-REACH_PX, SAMPLE_PX = 3, 0.25  # How far from the traced line the peak is looked for, and how finely.
+REACH_PX, SAMPLE_PX = 3, 0.0625  # How far from the traced line the peak is looked for, and how finely.
 SIGMA_WIDTHS, LEAST_SIGMA_PX = 0.4, 1.5  # A codec keeps colour at half the resolution, so less smoothing is no use.
 NORMAL_POINTS = 5
 
