@@ -31,11 +31,13 @@ def run(values: flags.FlagValues) -> None:
     path = Path(values.output)
     if path.suffix.lower() != ".json":
         raise UserError(f"--output must end in .json, and is {path}.")
-    needed, others = (("mm_per_px",), BOARD_FLAGS) if values.heights else (("board", "square_mm"), GAUGE_FLAGS)
-    if not all(values[name].value for name in needed):
+    if values.heights and not values.mm_per_px:
+        raise UserError("--heights needs --mm_per_px, the millimetres on the bed that one pixel covers.")
+    if not (values.heights or (values.board and values.square_mm)):
         raise UserError(
             "Give --board and --square_mm, or else --heights and --mm_per_px. --help has an example of each."
         )
+    others = BOARD_FLAGS if values.heights else GAUGE_FLAGS
     if stray := [name for name in others if values[name].present]:
         raise UserError(f"--{stray[0]} does nothing {'with' if values.heights else 'without'} --heights. Leave it out.")
     sources = inputs.find(Path(values.input))
@@ -94,8 +96,9 @@ def _from_gauges(values: flags.FlagValues, sources: list[Source]) -> Evidence:
     for source, height_mm in progress(heights.items(), "Tracing"):
         photos.require_size(pixels := read_rgb(source.path), size, source.path, f"{first.name} is")
         found.append(gauges.Gauge(source, height_mm, detector(pixels).stripes))
+    view = {"view_mm": round(size[0] * values.mm_per_px, 1)}
     return Evidence(
-        lambda: (gauges.calibrate(found, size, values.mm_per_px, values.distance_mm), {}),
+        lambda: (gauges.calibrate(found, size, values.mm_per_px, values.distance_mm), view),
         lambda facts: reports.of_gauges(found, facts),
         found,
     )
@@ -109,6 +112,10 @@ def _facts(found: Rig, figures: dict[str, float]) -> dict[str, str]:
         "Depths covered": f"{near:g} to {far:g} mm from the camera",
         "Reprojection": f"{errors['reprojection_px']:.2f} px RMS",
     }
+    if "view_mm" in figures:
+        facts["View"] = (
+            f"{figures['view_mm']:g} mm across the frame, on the bed. Check this, as every width rests on it"
+        )
     if "turn_deg" in figures:
         facts["Turn"] = f"{figures['turn_deg']:g}° from the first board to the last"
     return facts

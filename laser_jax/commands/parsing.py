@@ -38,7 +38,7 @@ def fill(
     try:
         _, *rest = values(["laser-jax", *arguments], known_only=known_only)
     except flags.Error as error:
-        raise UserError(f"{error}".rstrip(".") + ". --help lists the flags.") from None
+        raise UserError(f"{str(error).rstrip('.? ')}. --help lists the flags.") from None
     if rest and not takes_rest:
         raise UserError(f"{rest[0]!r} belongs to no flag. Write --flag=value, and quote a value that has spaces.")
     return rest

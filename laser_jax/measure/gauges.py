@@ -31,6 +31,7 @@ LEAST_HEIGHTS = 2
 FOCAL_LOG_SPREAD = np.log(2)
 GAUGE_ERROR_PX = 0.7  # Of a shift: the block's own tolerance, and how it lies on the bed.
 MOST_MISS_PX, MOST_MISS_SHARE = 3.0, 0.05
+LEAST_TILT_DEG, MOST_TILT_DEG = 0.3, 82  # No rig's laser stands nearer to its camera's axis, or further from it.
 
 
 @dataclasses.dataclass
@@ -83,6 +84,12 @@ def calibrate(gauges: Sequence[Gauge], size: tuple[int, int], mm_per_px: float, 
     ]
 
     focal_px, centre = distance / mm_per_px, (np.array(size) - 1) / 2
+    tilt_deg = np.degrees(np.arctan2(vanishing_px, focal_px))
+    if not LEAST_TILT_DEG < tilt_deg < MOST_TILT_DEG:  # The heights alone fit any scale equally well.
+        raise UserError(
+            f"With --mm_per_px={mm_per_px:g}, the frame is {size[0] * mm_per_px:.4g} mm wide on the bed, and the laser "
+            f"is {tilt_deg:.1f}° from upright. If that number is pixels for each millimetre, give {1 / mm_per_px:.4g}."
+        )
     camera = Camera(np.array([[focal_px, 0, centre[0]], [0, focal_px, centre[1]], [0, 0, 1]]), np.zeros(5))
     # A point at the depth z has z · (a + d) = Z · a, and d is linear in its pixel.
     towards_tops = side * np.array([-bed.direction[1], bed.direction[0]])

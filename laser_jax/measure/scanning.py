@@ -80,11 +80,10 @@ class Scan:
             yield f"There is a long hole in {count} of the profiles. Those {self.unseen_mm2:.0f} mm² add no volume."
         if self.turn_deg is not None and self.turn_deg < WHOLE_TURN_DEG:
             yield f"The table turned by {self.turn_deg:.0f}°, so the volume is of that sector alone."
-        if self.left_out.behind or self.left_out.reflections:
-            yield (
-                f"Left out {self.left_out.behind} points that lie behind the work, and {self.left_out.reflections} "
-                "of reflections. --depth_mm sets the depths to keep."
-            )
+        if self.left_out.behind:
+            yield f"Left out {self.left_out.behind} points behind the work. --depth_mm sets the depths to keep."
+        if self.left_out.reflections:
+            yield f"Left out {self.left_out.reflections} points of reflections."
 
 
 def measure(

@@ -11,9 +11,8 @@ from laser_jax.detect.detection import Stripe
 from laser_jax.detect.model.readers import TOKEN_ROWS
 from laser_jax.detect.model.scanning import LOOKALIKE_PENALTY, Maps, Scan, enlarged_points
 from laser_jax.detect.targets.stripe import guides, linking
-from laser_jax.detect.targets.stripe import maps as meaning
 from laser_jax.detect.targets.stripe.linking import LinePoints
-from laser_jax.detect.targets.stripe.maps import DIRECTION, LINE, LOG_WIDTH, OFFSET
+from laser_jax.detect.targets.stripe.maps import DIRECTION, LINE, LOG_WIDTH, OFFSET, WIDEST_PX, tangents, verdict
 from laser_jax.lines import joining, polylines, smoothing, strips
 from laser_jax.lines.polylines import Points, Polyline
 from laser_jax.media.images import Rgb
@@ -68,14 +67,14 @@ def trace(scan: Scan, factor: int, threshold: float) -> tuple[list[Stripe], floa
 
 def pieces_of(scan: Scan, factor: int, threshold: float) -> list[_Piece]:
     """Every stretch that might be laser. A model with no second stage has the verdict from its backbone alone."""
-    maps = _maps(scan, factor)
+    maps = _searched(scan, factor)
     chains = linking.chains(_line_points(maps, LINKED_SHARE * threshold), CHAIN_ODDS * threshold)
     if not len(chains.lengths):
         return []
     places = enlarged_points(maps.to_frame(chains.points.places), 1 / factor)
     laid = guides.along(chains, places, cell_px=maps.stride * maps.factor / factor)
     reading = guides.read(scan, factor, laid)
-    logits = meaning.verdict(reading.logit, laid.chain_logits) if scan.nets.has_reader else laid.chain_logits
+    logits = verdict(reading.logit, laid.chain_logits) if scan.nets.has_reader else laid.chain_logits
     if scan.nets.has_reader and scan.laser_off:
         lookalike = guides.read(scan.laser_off, factor, laid).logit - LOOKALIKE_LOGIT
         logits -= LOOKALIKE_PENALTY * lookalike.clip(0)
@@ -95,19 +94,19 @@ def pieces_of(scan: Scan, factor: int, threshold: float) -> list[_Piece]:
     return [_Piece(rows[run], weight * float(margins[run].sum())) for run in runs]
 
 
-def _maps(scan: Scan, factor: int) -> Maps:
+def _searched(scan: Scan, factor: int) -> Maps:
     """A frame is searched again at half the size if its lines are very wide, and at twice the size if they crowd."""
-    vetoed = 0 if scan.nets.has_reader else 1  # A reader compares with the laser off more closely than the maps can.
-    maps = scan.maps(factor, vetoed)
+    logit_count = 0 if scan.nets.has_reader else 1  # To veto with the laser off. A reader does that more closely.
+    maps = scan.maps(factor, logit_count)
     is_lit = maps.values[..., LINE] > SURE_LOGIT
     log_cells = maps.values[..., LOG_WIDTH] - np.log(maps.stride * maps.reduction)
     if is_lit.any() and np.median(log_cells[is_lit]) > np.log(WIDEST_CELLS):
-        return scan.maps(2 * factor, vetoed)
+        return scan.maps(2 * factor, logit_count)
     if maps.factor == 1:
         return maps
     is_thin = is_lit & (log_cells < np.log(CROWDED_WIDTH_CELLS))
     thin_nearby = cv2.boxFilter(is_thin.view(np.uint8), -1, (CROWD_CELLS, CROWD_CELLS), normalize=False)
-    return scan.maps(factor / 2, vetoed) if thin_nearby.max() > CROWDED_SHARE * CROWD_CELLS**2 else maps
+    return scan.maps(factor / 2, logit_count) if thin_nearby.max() > CROWDED_SHARE * CROWD_CELLS**2 else maps
 
 
 def _probability(evidence: float, even_evidence: float) -> float:
@@ -124,8 +123,8 @@ def _line_points(maps: Maps, least_confidence: float) -> LinePoints:
     values = values[surest]
     return LinePoints(
         places=np.column_stack([columns[surest], rows[surest]]) + values[:, OFFSET],
-        tangents=meaning.tangents(values[:, DIRECTION]),
-        widths=np.exp(values[:, LOG_WIDTH].clip(0, np.log(meaning.WIDEST_PX))) / (maps.stride * maps.reduction),
+        tangents=tangents(values[:, DIRECTION]),
+        widths=np.exp(values[:, LOG_WIDTH].clip(0, np.log(WIDEST_PX))) / (maps.stride * maps.reduction),
         logits=values[:, LINE],
     )
 
