@@ -12,10 +12,11 @@ def get_config():
     config.model.widths = (24, 32, 48, 64)
 
     config.data.window = 192
+    config.data.rehearsal = 6.0  # Otherwise a few frames can make it worse on the camera's others.
 
-    config.num_steps = 800
+    config.num_steps = 400  # With more, it learns a few frames by heart.
     config.batch_size = 16
-    config.eval_every = 400
+    config.eval_every = 200
     config.optimizer.name = "muon"
     config.optimizer.learning_rate = 0.0005
     config.optimizer.weight_decay = 0.02

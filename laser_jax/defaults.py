@@ -42,9 +42,8 @@ MINIMA = {
     ),
     "augment.variants": 1,
     "calibration_frames": 1,
-    **dict.fromkeys(
-        ("seed", "eval_every", "checkpoint_every", "steps_per_call", "data.rendered", "data.eval_stride"), 0
-    ),
+    **dict.fromkeys(("seed", "eval_every", "checkpoint_every", "steps_per_call"), 0),
+    **dict.fromkeys(("data.rendered", "data.rehearsal", "data.eval_stride"), 0),
 }
 
 
@@ -97,6 +96,7 @@ def detection() -> ConfigDict:
     config.data.crop = placeholder(tuple)  # x, y, width, height
     config.data.window = 256  # The side of the squares that training cuts from frames.
     config.data.rendered = 0.0  # Frames with a rendered target to add, for each real frame.
+    config.data.rehearsal = 0.0  # In tuning, rendered scenes are mixed in, as often as so many real frames.
     config.data.backgrounds = placeholder(str)  # A folder or video of target-free frames to render on.
     config.augment = ConfigDict()
     config.augment.flips = "auto"  # "all", "half_turn" or "none". "auto" mirrors only if beams lean both ways.

@@ -46,7 +46,8 @@ render() { # The folder, the size, the count and the seed.
 train() { # The run's folder, the model to start from, the steps and the learning rate.
   python -m laser_jax.main --config="$config" --workdir="$1" --config.init="$2" --config.num_steps="$3" \
     --config.data.path="$1-train" --config.data.eval_path="$work/$model-val" --config.data.pool_mb=16000 \
-    --config.data.on_device --config.data.rendered=0.0 --config.augment.zoom=1.0 --config.augment.light="$light" \
+    --config.data.on_device --config.data.rendered=0.0 --config.data.rehearsal=0.0 \
+    --config.augment.zoom=1.0 --config.augment.light="$light" \
     --config.batch_size="$batch" --config.eval_every=8000 --config.threshold="$threshold" --config.calibration_frames=3000 \
     --config.optimizer.name=muon --config.optimizer.schedule=linear --config.optimizer.learning_rate="$4" \
     --config.optimizer.weight_decay=0.03

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,13 +18,10 @@ from laser_jax.detect.data.formats import labelme, table
 from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.targets.base import Target
-from laser_jax.detect.truth import Shape, Truth
+from laser_jax.detect.truth import Truth
 from laser_jax.media import files, images, overlap
-from laser_jax.media.images import Rgb
 from laser_jax.messages import UserError, progress, say
-from laser_jax.synthetic import codecs
 
-JPEG_QUALITIES = 60, 98  # Each frame gets one from this range, as cameras differ.
 LARGEST_PHOTO_PX = 1600  # Photographs are kept in memory, shrunk to this.
 FRAMES_A_PROCESS = 300  # A process takes seconds to start, which fewer frames would not repay.
 
@@ -64,11 +60,10 @@ class _Set:
 
     def write(self, number: int) -> Row:
         target, rng = targets.named(self.target_name), np.random.default_rng([self.seed, number])
-        frame = target.render(rng, self.size, _photos(self.photo_files))
-        shapes = itertools.starmap(Shape, itertools.zip_longest(frame.shapes, frame.widths_px))
+        file, truth = mixing.rendered_scene(target, rng, self.size, _photos(self.photo_files))
         path = self.output / f"{number}.jpg"
-        path.write_bytes(codecs.jpeg(frame.pixels, int(rng.integers(*JPEG_QUALITIES))).read())
-        return _labelled(path, frame.pixels, target, Truth(tuple(shapes), tuple(frame.ignored)))
+        path.write_bytes(file.read())
+        return _labelled(path, self.size, target, truth)
 
 
 def _write_rendered(wanted: _Set, count: int) -> Iterator[Row]:
@@ -81,17 +76,17 @@ def _write_rendered(wanted: _Set, count: int) -> Iterator[Row]:
 
 def _write_on_site(output: Path, target: Target, on_site: list[Frame]) -> Iterator[Row]:
     def write(number: int) -> Row:
-        path, pixels = output / f"{number}.png", on_site[number].read()
-        images.write(path, [pixels])  # Lossless, so that nothing but the target differs from the site's frames.
-        return _labelled(path, pixels, target, on_site[number].truth)
+        path, frame = output / f"{number}.png", on_site[number]
+        images.write(path, [frame.read()])  # Lossless, so that nothing but the target differs from the site's frames.
+        return _labelled(path, (frame.width, frame.height), target, frame.truth)
 
     return overlap.mapped(write, range(len(on_site)), os.cpu_count() or 1)
 
 
-def _labelled(path: Path, pixels: Rgb, target: Target, truth: Truth) -> Row:
+def _labelled(path: Path, size: tuple[int, int], target: Target, truth: Truth) -> Row:
     """A target that no table can hold gets a LabelMe file beside its frame."""
     if not target.label_columns:
-        document = labelme.document(path.name, (pixels.shape[1], pixels.shape[0]), target, truth, confirmed=True)
+        document = labelme.document(path.name, size, target, truth, confirmed=True)
         path.with_suffix(".json").write_text(document, encoding="utf-8")
     return path.name, truth
 

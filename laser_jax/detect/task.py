@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 
 from laser_jax.detect import exporting, scores
 from laser_jax.detect.card import DetectorCard
-from laser_jax.detect.data import check, copies, frames
-from laser_jax.detect.data.configured import background_frames, read_data, target_of, training_frames
+from laser_jax.detect.data import check, configured, copies, frames
+from laser_jax.detect.data.configured import read_data, target_of
 from laser_jax.detect.data.formats.label import LabelOptions
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.functions import FunctionDetector
@@ -68,17 +68,18 @@ class DetectionTask(Task):
         self.net = self._method.net
 
         data = read_data(config, earlier).usable()
-        backgrounds = background_frames(config)
+        backgrounds = configured.background_frames(config)
         if crop:
             sizes = {(frame.width, frame.height) for frame in data.train + data.val + backgrounds}
             card = dataclasses.replace(card, frame_sizes=tuple(sorted(sizes)))
         self.card = card.as_card(config.task)
         self._val = data.val
-        self._real, self._rendered = training_frames(config, data.train, backgrounds)
+        self._real, self._rendered = configured.training_frames(config, data.train, backgrounds)
         train = self._real + self._rendered
         if not any(frame.truth.present for frame in train):
             raise UserError(f"No training frame has a {target_of(config).name}{' in data.crop' if crop else ''}.")
-        self.sampler = self._method.prepare(train, [frame.cropped(crop) for frame in data.val])
+        rehearsed = configured.rehearsed_frames(config)
+        self.sampler = self._method.prepare(train + rehearsed, [frame.cropped(crop) for frame in data.val])
         find_copies = copies.near_copies if config.data.path else None  # The built-in frames are all different.
         self.membership = Membership.for_training(data.train, data.val, find_copies, earlier)
         self.data_identity = {
@@ -89,6 +90,8 @@ class DetectionTask(Task):
 
         rendered = f" and {len(self._rendered)} rendered" if self._rendered else ""
         say(f"Frames: {len(self._real)}{rendered} to train on, {len(data.val)} to validate on.")
+        if rehearsed:
+            say(f"{len(rehearsed)} rendered scenes are mixed in, as often as {config.data.rehearsal:g} of your frames.")
 
     def init(self, key: jax.Array) -> Variables:
         return self._method.init(key)

@@ -19,6 +19,7 @@ from laser_jax.media.images import Rgb
 from laser_jax.monitor import tracks
 from laser_jax.monitor.tracks import SEGMENT_ROWS, Ridge, Track
 from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
+from laser_jax.synthetic.realistic.surfaces import RUST
 
 Strip = Float[np.ndarray, "rows across 3"]
 
@@ -30,7 +31,6 @@ REACH_STEPS = 6.5  # A line this near a strip's middle is its own, and one that 
 ROW_NUMBERS = np.arange(SEGMENT_ROWS)
 VISIBLE_LEVELS = 8.0  # A fainter line is not counted, or the reader would learn to call bare scenery lit.
 GREY_SHARE = 0.15  # Of a colour camera's lessons, those that show it in night mode.
-RUST = np.array([1, 0.85, 0.62], np.float32)  # Powers of it run from a bluish steel rope to a tan one.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from laser_jax.media.images import Pixels
 from laser_jax.messages import UserError
 from laser_jax.models import imports
-from laser_jax.synthetic import codecs
+from laser_jax.synthetic import codecs, sensor
 from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
 
 Level = float | tuple[float, float]  # A number, or a range to draw from.
@@ -22,7 +22,7 @@ LARGEST = {"blur": 20, "poisson": 1e9, "noise": 1000, "jpeg": 100}
 # The mix that the bundled denoiser learns from. The rest have a camera's noise.
 CLEAN_SHARE, MOST_NOISE = 0.05, 58 / 255
 WHITE_NOISE_IN_GREY, WHITE_NOISE_IN_COLOUR = 0.77, 0.45
-GAMMA = 2.2
+RAW_SHARE = 0.4  # Of a camera's noise in colour.
 
 
 def level(stated: Any, key: str) -> Level:
@@ -76,6 +76,9 @@ def any_noise(image: Pixels, rng: Rng) -> Pixels:
     if kind < CLEAN_SHARE + (WHITE_NOISE_IN_GREY if is_grey else WHITE_NOISE_IN_COLOUR):
         noisy = clean + np.float32(rng.uniform(0, MOST_NOISE)) * rng.standard_normal(clean.shape, np.float32)
         noisy = noisy.clip(0, 1) if rng.random() < 0.3 else noisy
+    elif not is_grey and rng.random() < RAW_SHARE:
+        noisy = sensor.with_raw_noise(clean, rng, log_uniform(rng, 0.01, 0.08))
+        noisy = compressed(noisy, 1, rng.uniform(70, 98)) if rng.random() < 0.7 else noisy
     else:
         noisy = _with_camera_noise(clean, rng)
     return np.broadcast_to(noisy, image.shape)
@@ -87,9 +90,9 @@ def _with_camera_noise(image: Pixels, rng: Rng) -> Pixels:
     blotches = blurred(rng.standard_normal(image.shape, np.float32), rng.uniform(0.3, 2))
     blotches -= blotches.mean(axis=2, keepdims=True)
     noise = grain / grain.std() + np.float32(rng.uniform(0, 1)) * blotches / (blotches.std() + 1e-6)
-    light = image.clip(0) ** np.float32(GAMMA) + np.float32(log_uniform(rng, 0.005, 0.1))
+    light = image.clip(0) ** np.float32(sensor.GAMMA) + np.float32(log_uniform(rng, 0.005, 0.1))
     # The deviation of the light is its root, and the tone curve's slope scales that.
-    deviation = light ** np.float32(1 / GAMMA - 0.5) * np.minimum(1, 0.3 + 8 * image)
+    deviation = light ** np.float32(1 / sensor.GAMMA - 0.5) * np.minimum(1, 0.3 + 8 * image)
     noisy = (image + np.float32(sometimes(rng, 0.85, log_uniform(rng, 0.006, 0.09))) * deviation * noise).clip(0, 1)
     return compressed(noisy, 1, rng.uniform(25, 95)) if rng.random() < 0.6 else noisy
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from laser_jax.media.images import Rgb
+from laser_jax.synthetic import codecs, sensor
 from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
 from laser_jax.synthetic.drawing import blurred, noise
 from laser_jax.synthetic.light import Scene
@@ -14,6 +15,7 @@ SHARPENING_PX = 1.5  # The σ of a camera's unsharp mask.
 WHITENING_SHARE = 0.25
 VIVID_SATURATION = 2.8  # With so much, a green line darkens the red under it, as if it were painted.
 BLOWN_OUT_LEVEL = 245
+RAW_SHARE = 0.1  # Of ordinary colour cameras, those at high gain that do nothing to hide their noise.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Camera:
     colour_smear_px: float = 0  # Surveillance cameras blur colour far more than brightness, to hide noise.
     sharpening: float = 0
     noise_levels: float = 0  # The deviation of the noise, out of 255.
+    is_raw: bool = False  # Whether that noise is a bare sensor's, which is far stronger in colour and in the dark.
 
     @classmethod
     def plain(cls, rng: Rng) -> "Camera":
@@ -47,6 +50,7 @@ class Camera:
 
     @classmethod
     def random(cls, rng: Rng, grey: bool, surveillance: bool) -> "Camera":
+        is_raw = not (grey or surveillance) and rng.random() < RAW_SHARE
         return cls(
             grey=grey,
             bleaching=sometimes(rng, 0.75 if surveillance else 0.2, rng.uniform(0.2, 0.85)),
@@ -62,7 +66,8 @@ class Camera:
             blur_px=sometimes(rng, 0.5, log_uniform(rng, 0.3, 1.3)),
             colour_smear_px=rng.uniform(1.5, 9) if surveillance else sometimes(rng, 0.15, log_uniform(rng, 1.5, 3)),
             sharpening=sometimes(rng, 0.8 if surveillance else 0.3, rng.uniform(0.3, 1.8)),
-            noise_levels=log_uniform(rng, 0.4, 4 if surveillance else 11),
+            noise_levels=rng.uniform(4, 16) if is_raw else log_uniform(rng, 0.4, 4 if surveillance else 11),
+            is_raw=is_raw,
         )
 
     def develop(self, scene: Scene) -> Rgb:
@@ -98,6 +103,8 @@ class Camera:
         return cv2.cvtColor(cv2.merge([luma, *chroma]), cv2.COLOR_YCrCb2RGB)
 
     def add_noise(self, frame: Rgb, rng: Rng) -> Rgb:
+        if self.is_raw:
+            return codecs.to_bytes(sensor.with_raw_noise(frame / np.float32(255), rng, self.noise_levels / 255))
         size = frame.shape[1], frame.shape[0]
         grain = noise(rng, size, rng.uniform(1, 2))[..., None]
         if not self.grey and rng.random() < 0.5:

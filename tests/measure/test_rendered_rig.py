@@ -138,7 +138,9 @@ def test_blocks_of_known_height_calibrate_a_rig_with_no_board(cli):
         pytest.approx(50, rel=0.05),
     )
 
-    in_metres = cli("calibrate", "--input=blocks", "--heights=heights.csv", f"--mm_per_px={scale / 1000}", "--overwrite", status=2)
+    in_metres = cli(
+        "calibrate", "--input=blocks", "--heights=heights.csv", f"--mm_per_px={scale / 1000}", "--overwrite", status=2
+    )
     assert "0.0° from upright" in in_metres.err
 
     made.write(Path("heights.csv"), Path("heights.csv").read_text().replace("png,15", "png,25"))

@@ -14,6 +14,7 @@ from laser_jax.messages import UserError, say
 from laser_jax.training.membership import EarlierSplit
 
 MAX_RENDERED = 20_000  # Each is placed before the first step, so this bounds the wait.
+MAX_REHEARSED = 500  # They take about ten seconds to render.
 BACKGROUND_USES = 5  # How many targets are drawn on each of `data.backgrounds`, at least.
 
 
@@ -40,6 +41,15 @@ def training_frames(config: ConfigDict, real: list[Frame], backgrounds: list[Fra
         say("Nothing is rendered, as no frame is without a target. data.backgrounds can supply some.")
         count = 0
     return cropped, mixing.rendered(cropped, count, target_of(config), config.seed) if count else []
+
+
+def rehearsed_frames(config: ConfigDict) -> list[Frame]:
+    """Only a built-in target that is tuned on the user's own frames has anything to forget."""
+    is_tuned = config.init and config.target in targets.TARGETS and (config.data.path or config.data.backgrounds)
+    if not (is_tuned and config.data.rehearsal):
+        return []
+    count = min(MAX_REHEARSED, config.num_steps)
+    return mixing.rehearsed(count, config.data.rehearsal, target_of(config), config.seed)
 
 
 def target_of(config: ConfigDict) -> Target:

@@ -34,6 +34,7 @@ class Frame:
     digest: str  # Of the image's file.
     read: Callable[[], Rgb]
     no_file: bool = False  # Whether "no target" is only implied by a missing label file.
+    weight: float = 1  # How often training draws it, against other frames.
 
     @property
     def points(self) -> Points | None:

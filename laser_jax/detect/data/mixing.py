@@ -1,25 +1,34 @@
-"""More training frames from few labels: targets rendered onto the site's own target-free frames."""
+"""More training frames from few labels: targets rendered onto the site's own frames, and whole rendered scenes."""
 
 import functools
+import io
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from laser_jax.detect.data.frames import Frame, read_rgb
 from laser_jax.detect.geometry import Points
 from laser_jax.detect.targets.base import Target
-from laser_jax.detect.truth import Truth
+from laser_jax.detect.truth import Shape, Truth
 from laser_jax.lines import polylines
 from laser_jax.media import images, inputs, video
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic import compositing, lasers
+from laser_jax.messages import progress
+from laser_jax.synthetic import codecs, compositing, lasers
+from laser_jax.synthetic.chance import Rng
+from laser_jax.synthetic.drawing import Size
+from laser_jax.synthetic.realistic.surfaces import Photos
 from laser_jax.training.sampling import spread
 
 MAX_VIDEO_BACKGROUNDS = 200  # From each video. Neighbouring frames add little.
 MAX_EXAMPLES = 50  # Real targets that are measured, for the rendered ones to imitate.
 # Independent streams of random numbers under one seed. `training.sampling` uses 0 and 1.
-PLACING_STREAM, DRAWING_STREAM = 2, 3
+PLACING_STREAM, DRAWING_STREAM, REHEARSAL_STREAM = 2, 3, 4
+JPEG_QUALITIES = 60, 98  # Each rendered scene gets one from this range, as cameras differ.
+REHEARSAL_SIZE = 256, 256
 
 
 def read_backgrounds(path: Path) -> list[Frame]:
@@ -62,6 +71,27 @@ def rendered(frames: Sequence[Frame], count: int, target: Target, seed: int) -> 
         else:
             made.append(background)
     return made
+
+
+def rehearsed(count: int, weight: float, target: Target, seed: int) -> list[Frame]:
+    """Scenes like those that the bundled models learnt from, which together are drawn as often as `weight` frames.
+
+    A net that is tuned on a few frames alone soon forgets all that they don't show.
+    """
+
+    def frame(number: int) -> Frame:
+        file, truth = rendered_scene(target, np.random.default_rng([seed, REHEARSAL_STREAM, number]), REHEARSAL_SIZE)
+        read = np.asarray(Image.open(file)).copy
+        return Frame(f"rehearsed {number}", *REHEARSAL_SIZE, truth, "", read, weight=weight / count)
+
+    return [frame(number) for number in progress(range(count), "Rendering")]
+
+
+def rendered_scene(target: Target, rng: Rng, size: Size, photos: Photos = ()) -> tuple[io.BytesIO, Truth]:
+    """As a JPEG file, and its labels."""
+    scene = target.render(rng, size, photos)
+    shapes = itertools.starmap(Shape, itertools.zip_longest(scene.shapes, scene.widths_px))
+    return codecs.jpeg(scene.pixels, int(rng.integers(*JPEG_QUALITIES))), Truth(tuple(shapes), tuple(scene.ignored))
 
 
 def _longest_shape(truth: Truth) -> Points:

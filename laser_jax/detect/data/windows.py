@@ -22,6 +22,10 @@ def around_targets(
     sizes = np.array([(frame.width, frame.height) for frame in frames])
     record_bytes = (3 * sizes.prod(axis=1)).tolist()
     pool = sampling.Pool(seed, record_bytes, 3 * side * side * batch_size, pool_mb)
+    weights = np.array([frame.weight for frame in frames])
+
+    def drawn(rng: np.random.Generator, records: np.ndarray) -> np.ndarray:
+        return rng.choice(records, batch_size, p=weights[records] / weights[records].sum())
 
     def plan(step: int) -> Plan:
         rng = sampling.step_rng(seed, step)
@@ -29,8 +33,7 @@ def around_targets(
         with_target = members[present[members]]
         draws = rng.random(batch_size)
         aimed = (draws < labels.aimed_share) & (len(with_target) > 0)
-        aimed_records = rng.choice(with_target if len(with_target) else members, batch_size)
-        records = np.where(aimed, aimed_records, rng.choice(members, batch_size))
+        records = np.where(aimed, drawn(rng, with_target if len(with_target) else members), drawn(rng, members))
         on_target = labels.aim(rng, records, draws)
         anywhere = rng.random((batch_size, 2)) * sizes[records]
         within_window = rng.uniform(AIM_MARGIN, 1 - AIM_MARGIN, (batch_size, 2)) * side

@@ -24,6 +24,7 @@ from laser_jax.synthetic.realistic import overlays, paths
 
 # Red, orange, yellow, green and blue, as cables, tape and pins come.
 PIGMENTS = np.array([(0.8, 0.12, 0.1), (0.9, 0.42, 0.12), (0.85, 0.8, 0.15), (0.15, 0.6, 0.25), (0.1, 0.3, 0.85)])
+COPPER = np.array([1, 0.85, 0.76], np.float32)
 LED_COLOURS = np.array([(1, 0.05, 0.03), (1, 0.4, 0.03), (0.05, 1, 0.15), (0.1, 0.15, 1), (0.8, 0.8, 1), (1, 0.8, 0.5)])
 
 
@@ -46,6 +47,23 @@ def add_wire(picture: Scene, rng: Rng) -> None:
         highlight = gaussian_curve(size, curve + aside, max(0.6, sigma * rng.uniform(0.12, 0.35)), gloss)
         surface += highlight.clip(0, 1)[..., None] * (1 - surface)
     picture += cover[..., None] * (surface - picture)
+
+
+def add_bevel(picture: Scene, rng: Rng) -> None:
+    """An edge, a scratch or a leaf's vein: a thin line that is paler than its surface, and often beside a shadow."""
+    size = picture.shape[1], picture.shape[0]
+    curve, sigma = paths.hanging_wire(rng, size), log_uniform(rng, 0.6, 2.5)
+    across = polylines.normals(curve)
+    curve = curve + sometimes(rng, 0.6, rng.uniform(0, 0.5)) * wander(rng, len(curve), 4)[:, None] * across
+    if rng.random() < 0.6:
+        shadow_px = log_uniform(rng, 1, 25)
+        shadow = gaussian_curve(size, curve + 1.2 * shadow_px * across, shadow_px, 1.0)
+        picture *= 1 - np.float32(rng.uniform(0.2, 0.7)) * (8 * shadow - 3.5).clip(0, 1)[..., None]
+    glitter = np.exp(rng.uniform(0.1, 0.5) * wander(rng, len(curve), log_uniform(rng, 2, 30)))
+    cover = gaussian_curve(size, curve, sigma, rng.uniform(0.5, 1.2) * glitter).clip(0, 1)[..., None]
+    paled = rng.uniform(0.5, 1.2) * (blurred(picture, 8).clip(0) + 0.02) ** np.float32(rng.uniform(0.2, 0.6))
+    lit = paled * COPPER ** np.float32(sometimes(rng, 0.6, rng.uniform(-0.3, 1)))
+    picture += cover * (np.maximum(lit, picture) - picture)
 
 
 def add_moire(picture: Scene, rng: Rng) -> None:

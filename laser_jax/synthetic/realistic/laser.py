@@ -34,6 +34,7 @@ class Laser:
     sigma: float
     is_clean: bool = False  # A good laser on a smooth surface is even, with no speckle and hardly a glow.
     bounce_share: float = 0.15  # How likely its light is to glow on one side.
+    translucent_share: float = 0.15  # And how likely it is to fall on something that lights up from within.
 
     @classmethod
     def random(cls, rng: Rng, camera: Camera, power: float, sigma: float) -> "Laser":
@@ -77,7 +78,7 @@ class Laser:
             glow += log_uniform(rng, 0.02, 0.5) * blurred(light, self.sigma * rng.uniform(1.5, 4) + 1)
         if rng.random() < 0.5:  # And the line lights up its surroundings.
             glow += log_uniform(rng, 0.02, 0.5) * blurred(light, rng.uniform(10, 50)) * on_surface.clip(0, 2)
-        if rng.random() < 0.15:  # Plastic and skin light up from within, far more than their neighbours do.
+        if rng.random() < self.translucent_share:  # Plastic and skin glow far more than their neighbours do.
             glow += log_uniform(rng, 0.2, 1.5) * blurred(light, self.sigma + rng.uniform(4, 14)) * on_surface.clip(0, 2)
         if rng.random() < self.bounce_share:  # Light bounces off a block's face, and so glows on one side alone.
             spread = rng.uniform(4, 16)

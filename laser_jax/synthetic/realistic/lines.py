@@ -10,7 +10,7 @@ from laser_jax.synthetic import lasers
 from laser_jax.synthetic.chance import Rng, log_uniform
 from laser_jax.synthetic.drawing import Curve, Field, Size, gaussian_curve
 from laser_jax.synthetic.light import segment
-from laser_jax.synthetic.realistic import decoys, labels, paths
+from laser_jax.synthetic.realistic import decoys, labels, paths, surfaces
 from laser_jax.synthetic.realistic.labels import Labelled
 from laser_jax.synthetic.realistic.laser import Laser
 from laser_jax.synthetic.realistic.shots import DARK_WHITE, Shot
@@ -33,8 +33,9 @@ RING_SHARE = 0.03
 RULED_SHARE = 0.22  # A scanner's line on a flat surface follows a row or a column as exactly as a drawn box does.
 RULED_ON_A_BOARD, RULED_IN_A_SCANNER = 0.8, 0.6  # The same share where most surfaces are flat.
 # The shares of frames with stripes that have each kind of scene.
-SETTINGS = {"any": 0.68, "toy": 0.06, "board": 0.09, "daylight": 0.08, "scanner": 0.09}
+SETTINGS = {"any": 0.6, "toy": 0.08, "seam": 0.06, "board": 0.09, "daylight": 0.08, "scanner": 0.09}
 REFLECTED_SHARE = 0.06
+ALONG_SQUARES_SHARE = 0.15  # Of frames, those with a printed edge under a line. It tempts the centre towards the white.
 DAZZLING_SHARE = 0.1  # Of lasers, those so bright that only a thin rim beside their white core keeps its colour.
 LABEL_TOLERANCE_PX = 0.05  # How far a label's straight segments may stray from the curve.
 
@@ -54,6 +55,9 @@ def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         dimming = log_uniform(rng, 0.1, 1) if number and rng.random() < 0.35 else 1
         irradiance += dimming * _irradiance(rng, shot, laser, sheet, evenness)
     pieces = [piece for sheet in sheets for piece in sheet]
+    if laser.sigma < 4 and np.isinf(spacing) and rng.random() < ALONG_SQUARES_SHARE:
+        edge = max(pieces, key=len) if pieces else paths.hanging_wire(rng, shot.size)
+        shot.darken(surfaces.squares_along(rng, shot.size, edge, stray_px=1.5 * laser.sigma))
     if pieces and laser.sigma < 4 and rng.random() < REFLECTED_SHARE:
         irradiance += _reflection(rng, shot, laser, max(pieces, key=len))
     lit, unlit = _expose(rng, shot, laser, irradiance)
@@ -104,7 +108,11 @@ def _setting(rng: Rng, size: Size, photos: Photos) -> tuple[Shot, Laser, float]:
     kind = rng.choice(list(SETTINGS), p=list(SETTINGS.values()))
     if kind == "toy":  # It already fills the laser's own channel, so the line is a white band.
         shot = Shot.of_a_toy(rng, size)
-        return shot, Laser.random(rng, shot.camera, log_uniform(rng, 1.5, 20), log_uniform(rng, 1.2, 7)), RULED_SHARE
+        laser = Laser.random(rng, shot.camera, log_uniform(rng, 1.5, 15), log_uniform(rng, 1.5, 7))
+        return shot, dataclasses.replace(laser, translucent_share=0.6), RULED_SHARE
+    if kind == "seam":
+        shot = Shot.of_a_seam(rng, size)
+        return shot, Laser.random(rng, shot.camera, shot.laser_power(rng, 8), log_uniform(rng, 0.5, 3)), RULED_SHARE
     if kind == "board":
         shot = Shot.of_a_board(rng, size)
         laser = Laser.random(rng, shot.camera, shot.laser_power(rng, 4), log_uniform(rng, 0.7, 4))

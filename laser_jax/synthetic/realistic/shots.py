@@ -9,7 +9,7 @@ from laser_jax.media.images import Rgb
 from laser_jax.synthetic import codecs, scenery
 from laser_jax.synthetic.camera import Camera
 from laser_jax.synthetic.chance import Rng, log_uniform
-from laser_jax.synthetic.drawing import Curve, Size, noise, resized
+from laser_jax.synthetic.drawing import Curve, Field, Size, noise, resized
 from laser_jax.synthetic.light import Scene
 from laser_jax.synthetic.realistic import decoys, overlays, surfaces
 from laser_jax.synthetic.realistic.surfaces import Photos
@@ -19,7 +19,7 @@ DARK_WHITE = 0.12  # A scene is dark if a white surface in it is no brighter tha
 # A plant's software draws much on its frames. Elsewhere a straight, coloured line is far likelier to be a laser.
 PLANT_OVERLAYS, OTHER_OVERLAYS, GREY_OVERLAYS = 3.5, 0.25, 0.2
 # How many of each a scene has on average, and how many it has for each bead.
-THINGS = {decoys.add_moire: 0.06, decoys.add_wire: 0.75, decoys.add_print: 0.2}
+THINGS = {decoys.add_moire: 0.06, decoys.add_wire: 0.75, decoys.add_bevel: 0.4, decoys.add_print: 0.2}
 ROUND_THINGS = {decoys.add_bush: 0.06, decoys.add_glossy_thing: 0.15, decoys.add_bead: 1}
 
 
@@ -70,8 +70,19 @@ class Shot:
     def of_a_toy(cls, rng: Rng, size: Size) -> "Shot":
         """A bright thing before a dark backdrop, as on a turntable. The camera exposes for the backdrop, and clips."""
         picture = surfaces.bare_wall(rng, size) * np.float32(rng.uniform(0.2, 0.6))
-        surfaces.add_toy(picture, rng)
-        return cls._of(picture, rng, exposure=rng.uniform(0.9, 1.5), heading=_heading(rng))
+        is_washed_out = rng.random() < 0.5  # A line is then only a soft, white band on peach.
+        surfaces.add_toy(picture, rng, is_washed_out)
+        shot = cls._of(picture, rng, rng.uniform(0.9, 1.2 if is_washed_out else 1.5), _heading(rng))
+        mild = dataclasses.replace(shot.camera, saturation=rng.uniform(0.8, 1.2), keeps_hue=False)
+        return dataclasses.replace(shot, camera=mild) if is_washed_out else shot
+
+    @classmethod
+    def of_a_seam(cls, rng: Rng, size: Size) -> "Shot":
+        """Metal that is ready for welding, whose scratches shine in long lines."""
+        picture = surfaces.machined_metal(rng, size, _heading(rng))
+        for _ in range(rng.poisson(2.5)):
+            decoys.add_bevel(picture, rng)
+        return cls._of(picture, rng, exposure=rng.uniform(0.6, 1.4), heading=_heading(rng))
 
     @classmethod
     def of_a_board(cls, rng: Rng, size: Size) -> "Shot":
@@ -104,7 +115,7 @@ class Shot:
     def in_daylight(cls, rng: Rng, size: Size, photos: Photos) -> "Shot":
         """A snapshot, full of colour and of highlights that the sun blows out."""
         picture = surfaces.photograph(rng, size, photos) if photos else scenery.dead_leaves(rng, size)
-        for add in (decoys.add_wire, decoys.add_bush, decoys.add_glossy_thing):
+        for add in (decoys.add_wire, decoys.add_bevel, decoys.add_bush, decoys.add_glossy_thing):
             for _ in range(rng.poisson(0.7)):
                 add(picture, rng)
         return cls._of(picture, rng, exposure=rng.uniform(0.9, 1.6), heading=_heading(rng))
@@ -126,6 +137,11 @@ class Shot:
     @property
     def size(self) -> Size:
         return self.unlit.shape[1], self.unlit.shape[0]
+
+    def darken(self, kept: Field) -> None:
+        """Print on the scene, which keeps this share of its brightness."""
+        self.surfaces[:] *= kept[..., None]
+        self.unlit[:] *= kept[..., None] ** np.float32(self.camera.gamma)
 
     def laser_power(self, rng: Rng, brightest: float) -> float:
         """Anything from a little more than the scene's own light up to `brightest`."""

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from PIL import Image
 
+from laser_jax.lines.polylines import normals
 from laser_jax.synthetic import scenery
 from laser_jax.synthetic.chance import Rng, log_uniform
-from laser_jax.synthetic.drawing import Size, blurred, ellipse_distance, noise, turned_grid, wander
+from laser_jax.synthetic.drawing import Curve, Field, Size, blurred, ellipse_distance, noise, turned_grid, wander
 from laser_jax.synthetic.light import Scene
 
 Photos = Sequence[Image.Image]
+
+RUST = np.array([1, 0.85, 0.62], np.float32)  # Powers of it run from bluish steel to tan.
+FINE = 4  # An edge is drawn this many times as large, so that it lies between pixels.
 
 
 def any_surfaces(rng: Rng, size: Size, photos: Photos, heading: float) -> Scene:
@@ -73,15 +78,34 @@ def bare_wall(rng: Rng, size: Size) -> Scene:
     return picture * (1 + log_uniform(rng, 0.005, 0.25) * grain)[..., None]
 
 
-def add_toy(picture: Scene, rng: Rng) -> None:
+def machined_metal(rng: Rng, size: Size, angle: float) -> Scene:
+    """Bands of long, fine scratches, which heat and rust have tinted, between bands of pitted, sparkling steel."""
+    along, across = turned_grid(size, np.array(size) / 2, angle)
+    side = int(np.hypot(*size)) + 2
+
+    def streaks(grain_px: float, length_px: float) -> Field:
+        upright = noise(rng, (side, side), grain_px, stretch=length_px / grain_px)
+        return cv2.remap(upright, np.float32(across + side / 2), np.float32(along + side / 2), cv2.INTER_LINEAR)
+
+    is_pitted = (3 * streaks(rng.uniform(40, 150), side) - 1).clip(0, 1)
+    scratches = streaks(log_uniform(rng, 1.5, 5), log_uniform(rng, 30, 400)) + streaks(rng.uniform(6, 25), side)
+    pits = noise(rng, size, log_uniform(rng, 1.5, 5)) + noise(rng, size, rng.uniform(5, 15)) / 2
+    relief = rng.uniform(0.08, 0.35) * (scratches + is_pitted * (pits - scratches))
+    rust = rng.uniform(-0.3, 1.2) + rng.uniform(0, 0.6) * streaks(rng.uniform(5, 40), 300) + rng.normal(0, 0.8) * relief
+    return (rng.uniform(0.2, 0.6) * np.exp(relief[..., None]) * RUST ** rust[..., None]).astype(np.float32)
+
+
+def add_toy(picture: Scene, rng: Rng, is_pale: bool = False) -> None:
     """A rounded thing of bright plastic or fruit, mostly red, orange or yellow, which may outshine the laser's glow."""
     size = picture.shape[1], picture.shape[0]
     picture *= np.float32(rng.uniform(0.15, 1))
     colour = np.array([1, rng.uniform(0.15, 0.85), rng.uniform(0.08, 0.4)], np.float32)
     colour = colour if rng.random() < 0.8 else rng.permutation(colour)
     colour **= np.float32(log_uniform(rng, 0.3, 1))  # Many are pastel.
+    if is_pale:
+        colour = np.array([1, 0.72, 0.52], np.float32) ** np.float32(rng.uniform(0.6, 1.5))
     for _ in range(rng.integers(3, 8)):
-        radius = log_uniform(rng, 0.04, 0.4) * max(size)
+        radius = log_uniform(rng, 0.12 if is_pale else 0.04, 0.4) * max(size)
         distance = ellipse_distance(
             size, rng.uniform(0.1, 0.9, 2) * size, 1 + rng.uniform(0, 70 / radius), rng.uniform(0, np.pi)
         )
@@ -110,6 +134,20 @@ def add_calibration_board(picture: Scene, rng: Rng, heading: float) -> None:
     black, paper = rng.uniform(0.04, 0.4), rng.uniform(0.6, 1)
     on_board = extent < rng.uniform(0.4, 1.1)
     picture[on_board] = (black + (paper - black) * white)[on_board, None]
+
+
+def squares_along(rng: Rng, size: Size, curve: Curve, stray_px: float) -> Field:
+    """The reflectance of two rows of a chessboard, which meet within about `stray_px` of the curve."""
+    across = normals(curve)
+    edge = curve + np.linspace(*rng.normal(0, stray_px / 2, 2), len(curve))[:, None] * across
+    side_px = int(log_uniform(rng, 14, 120))
+    fine = np.zeros((FINE * size[1], FINE * size[0]), np.uint8)
+    for number, start in enumerate(range(0, len(curve), side_px), rng.integers(2)):
+        near = edge[start : start + side_px + 1]
+        far = near[[-1, 0]] + (-1) ** number * side_px * across[start]
+        cv2.fillPoly(fine, [np.rint(FINE * (np.concatenate([near, far]) + 0.5) - 0.5).astype(np.int32)], (255,))
+    black = blurred(cv2.resize(fine, size, interpolation=cv2.INTER_AREA) / np.float32(255), rng.uniform(0.4, 1.5))
+    return 1 - np.float32(rng.uniform(0.3, 0.85)) * black
 
 
 def add_girders(picture: Scene, rng: Rng, angle: float, colourful: bool) -> None:

@@ -22,7 +22,7 @@ CHAIN_ODDS = 20.0  # A chain is read if its points' odds add up to this many tim
 CLEAR_DIRECTION = 0.4  # Where lines cross, the net's direction shrinks below this length, and the point is no use.
 MOST_POINTS = 100_000  # No scanner lights more. It bounds the time that a badly trained net can take.
 SURE_LOGIT = 1.0
-WIDEST_CELLS = 5  # Across a wider line, the cells disagree about where its centre lies.
+VERY_WIDE_PX = 40  # Across a wider line, the cells disagree about where its centre lies.
 # A frame is crowded if thin lines light this share of the cells in some square. One line lights a band of 1.5 cells.
 CROWDED_SHARE, CROWD_CELLS, CROWDED_WIDTH_CELLS = 0.5, 13, 1.5
 
@@ -98,13 +98,13 @@ def _searched(scan: Scan, factor: int) -> Maps:
     """A frame is searched again at half the size if its lines are very wide, and at twice the size if they crowd."""
     logit_count = 0 if scan.nets.has_reader else 1  # To veto with the laser off. A reader does that more closely.
     maps = scan.maps(factor, logit_count)
-    is_lit = maps.values[..., LINE] > SURE_LOGIT
-    log_cells = maps.values[..., LOG_WIDTH] - np.log(maps.stride * maps.reduction)
-    if is_lit.any() and np.median(log_cells[is_lit]) > np.log(WIDEST_CELLS):
-        return scan.maps(2 * factor, logit_count)
+    is_lit, log_widths = maps.values[..., LINE] > SURE_LOGIT, maps.values[..., LOG_WIDTH]
+    if is_lit.any() and np.median(log_widths[is_lit]) > np.log(VERY_WIDE_PX):
+        # A net that has learnt only such lines is less sure of them at another size.
+        return max(maps, scan.maps(2 * factor, logit_count), key=lambda each: each.values[..., LINE].max())
     if maps.factor == 1:
         return maps
-    is_thin = is_lit & (log_cells < np.log(CROWDED_WIDTH_CELLS))
+    is_thin = is_lit & (log_widths < np.log(CROWDED_WIDTH_CELLS * maps.stride * maps.reduction))
     thin_nearby = cv2.boxFilter(is_thin.view(np.uint8), -1, (CROWD_CELLS, CROWD_CELLS), normalize=False)
     return scan.maps(factor / 2, logit_count) if thin_nearby.max() > CROWDED_SHARE * CROWD_CELLS**2 else maps
 
