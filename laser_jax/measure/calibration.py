@@ -20,7 +20,6 @@ LEAST_POSES = 3  # Two lines fix a plane, and a third tests it.
 # A pose is left out if its marks or its line miss by this many times the usual, and by more than so many pixels.
 OUTLIER_RATIO, OUTLIER_MARKS_PX, OUTLIER_LINE_PX = 4.0, 1.5, 5.0
 MOST_REPROJECTION_SHARE = 0.002  # Of the frame's diagonal.
-STRAIGHTER = 0.85  # A scan uses the traced centres, so others must wobble less by this factor.
 DOUBT_DEVIATIONS = 3  # A bent board makes its marks err together, so the standard error flatters.
 TOLD_FOCAL_DOUBT, MOST_FOCAL_DOUBT = 0.02, 0.05
 # Lines that lie closer together than this in the frame leave their plane free to turn about them.
@@ -105,7 +104,7 @@ def _choose_light(board: Board, poses: Sequence[Pose], camera: Camera) -> None:
     lit = [(pose, photo) for pose in poses for photo in pose.lasers.values()]
     traced = [pose.light_on_board(photo.points, board, camera) for pose, photo in lit]
     by_colour = [pose.light_on_board(photo.by_colour, board, camera) for pose, photo in lit]
-    chosen = by_colour if wobble_px(by_colour, camera) < STRAIGHTER * wobble_px(traced, camera) else traced
+    chosen = min(traced, by_colour, key=lambda lines: wobble_px(lines, camera))
     for (_, photo), pixels in zip(lit, chosen, strict=True):
         photo.used = pixels
         if not len(pixels):
