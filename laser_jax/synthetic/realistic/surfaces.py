@@ -82,10 +82,11 @@ def machined_metal(rng: Rng, size: Size, angle: float) -> Scene:
     """Bands of long, fine scratches, which heat and rust have tinted, between bands of pitted, sparkling steel."""
     along, across = turned_grid(size, np.array(size) / 2, angle)
     side = int(np.hypot(*size)) + 2
+    x, y = ((axis + side / 2).astype(np.float32) for axis in (across, along))
 
     def streaks(grain_px: float, length_px: float) -> Field:
         upright = noise(rng, (side, side), grain_px, stretch=length_px / grain_px)
-        return cv2.remap(upright, np.float32(across + side / 2), np.float32(along + side / 2), cv2.INTER_LINEAR)
+        return cv2.remap(upright, x, y, cv2.INTER_LINEAR)
 
     is_pitted = (3 * streaks(rng.uniform(40, 150), side) - 1).clip(0, 1)
     scratches = streaks(log_uniform(rng, 1.5, 5), log_uniform(rng, 30, 400)) + streaks(rng.uniform(6, 25), side)
@@ -139,10 +140,11 @@ def add_calibration_board(picture: Scene, rng: Rng, heading: float) -> None:
 def squares_along(rng: Rng, size: Size, curve: Curve, stray_px: float) -> Field:
     """The reflectance of two rows of a chessboard, which meet within about `stray_px` of the curve."""
     across = normals(curve)
-    edge = curve + np.linspace(*rng.normal(0, stray_px / 2, 2), len(curve))[:, None] * across
+    first, last = rng.normal(0, stray_px / 2, 2)
+    edge = curve + np.linspace(first, last, len(curve))[:, None] * across
     side_px = int(log_uniform(rng, 14, 120))
     fine = np.zeros((FINE * size[1], FINE * size[0]), np.uint8)
-    for number, start in enumerate(range(0, len(curve), side_px), rng.integers(2)):
+    for number, start in enumerate(range(0, len(curve), side_px), int(rng.integers(2))):
         near = edge[start : start + side_px + 1]
         far = near[[-1, 0]] + (-1) ** number * side_px * across[start]
         cv2.fillPoly(fine, [np.rint(FINE * (np.concatenate([near, far]) + 0.5) - 0.5).astype(np.int32)], (255,))

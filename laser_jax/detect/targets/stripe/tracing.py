@@ -95,13 +95,13 @@ def pieces_of(scan: Scan, factor: int, threshold: float) -> list[_Piece]:
 
 
 def _searched(scan: Scan, factor: int) -> Maps:
-    """A frame is searched again at half the size if its lines are very wide, and at twice the size if they crowd."""
+    """A frame is searched again at a quarter of the size if its lines are very wide, and at twice it if they crowd."""
     logit_count = 0 if scan.nets.has_reader else 1  # To veto with the laser off. A reader does that more closely.
     maps = scan.maps(factor, logit_count)
     is_lit, log_widths = maps.values[..., LINE] > SURE_LOGIT, maps.values[..., LOG_WIDTH]
     if is_lit.any() and np.median(log_widths[is_lit]) > np.log(VERY_WIDE_PX):
-        # A net that has learnt only such lines is less sure of them at another size.
-        return max(maps, scan.maps(2 * factor, logit_count), key=lambda each: each.values[..., LINE].max())
+        coarser = scan.maps(4 * factor, logit_count)  # A net that has learnt only such lines may see none in it.
+        return coarser if coarser.values[..., LINE].max() > SURE_LOGIT else maps
     if maps.factor == 1:
         return maps
     is_thin = is_lit & (log_widths < np.log(CROWDED_WIDTH_CELLS * maps.stride * maps.reduction))
