@@ -233,7 +233,8 @@ def test_a_small_net_learns_stripes_from_three_labelled_frames(cli):
         shape = {"label": "laser", "shape_type": "linestrip", "points": (curve[::20] + 0.5).tolist()}
         made.write(Path(f"data/{number}.json"), {"shapes": [shape]})
     keys = {"data__path": "data", "data__window": 64, "model__widths": (16, 16), "batch_size": 8, "num_steps": 250}
-    cli(*made.flags("detect_stripe", optimizer__learning_rate=0.01, data__on_device=True, **keys), "--workdir=run")
+    keys |= {"data__rehearsal": 0.0, "data__on_device": True, "optimizer__learning_rate": 0.01}
+    cli(*made.flags("detect_stripe", **keys), "--workdir=run")
     assert {"loss/line", "loss/offset", "loss/direction", "loss/laser", "loss/centre"} < made.lines(
         Path("run/metrics.jsonl")
     )[0].keys()
