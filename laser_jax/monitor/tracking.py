@@ -102,6 +102,7 @@ class Tracker:
         track, leeway_px = beam.track, ROLL_LEEWAY * beam.tolerance_px
         offsets = polylines.dot(sighted - track.stations, track.normals)
         px_per_deg = np.radians(polylines.cross(track.stations - self._centre, track.normals))
+        # Only the half of the path that a roll moves most can measure it.
         is_telling = np.isfinite(offsets) & (np.abs(px_per_deg) > np.median(np.abs(px_per_deg)))
         if not is_telling.any():
             return

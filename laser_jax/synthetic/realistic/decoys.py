@@ -24,7 +24,7 @@ from laser_jax.synthetic.realistic import overlays, paths
 
 # Red, orange, yellow, green and blue, as cables, tape and pins come.
 PIGMENTS = np.array([(0.8, 0.12, 0.1), (0.9, 0.42, 0.12), (0.85, 0.8, 0.15), (0.15, 0.6, 0.25), (0.1, 0.3, 0.85)])
-COPPER = np.array([1, 0.85, 0.76], np.float32)
+COPPER = np.array([1, 0.85, 0.76], np.float32)  # The tint of a worn edge, which is near that of a pale red laser.
 LED_COLOURS = np.array([(1, 0.05, 0.03), (1, 0.4, 0.03), (0.05, 1, 0.15), (0.1, 0.15, 1), (0.8, 0.8, 1), (1, 0.8, 0.5)])
 
 

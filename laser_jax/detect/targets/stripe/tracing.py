@@ -21,7 +21,7 @@ LINKED_SHARE = 0.4  # Points join a chain down to this share of the threshold, s
 CHAIN_ODDS = 20.0  # A chain is read if its points' odds add up to this many times the threshold.
 CLEAR_DIRECTION = 0.4  # Where lines cross, the net's direction shrinks below this length, and the point is no use.
 MOST_POINTS = 100_000  # No scanner lights more. It bounds the time that a badly trained net can take.
-SURE_LOGIT = 1.0
+SURE_LOGIT = 1.0  # Only cells above this have a say in the size at which a frame is searched.
 VERY_WIDE_PX = 40  # Across a wider line, the cells disagree about where its centre lies.
 # A frame is crowded if thin lines light this share of the cells in some square. One line lights a band of 1.5 cells.
 CROWDED_SHARE, CROWD_CELLS, CROWDED_WIDTH_CELLS = 0.5, 13, 1.5
