@@ -61,7 +61,7 @@ class Chain(nn.Module):
         for layer in self.layers(x):
             radius = layer.kernel.shape[0] // 2
             if box is not None and radius:
-                x, box = _with_border(x, box, layer.padded), box - radius
+                x, box = with_border(x, box, layer.padded), box - radius
             elif layer.padded:
                 x = jnp.pad(x, ((0, 0), (radius, radius), (radius, radius), (0, 0)))
             x = correlate(x, layer.kernel) + layer.bias
@@ -179,7 +179,7 @@ def _summed_taps(taps: Images, size: int) -> Any:
     return sum(part[:, :, j : j + columns] for j, part in enumerate(jnp.split(down, size, axis=-1)))
 
 
-def _with_border(x: Images, box: Int[Array, "2 2"], zeros: bool) -> Images:
+def with_border(x: Images, box: Int[Array, "2 2"], zeros: bool) -> Images:
     """`x` with everything outside the box replaced by zeros, or by the box's nearest pixel."""
     for axis in (1, 2):
         places = jnp.arange(x.shape[axis])

@@ -6,13 +6,14 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Int
 
 from laser_jax.messages import UserError
 from laser_jax.models import modules
 from laser_jax.models.card import Card
 from laser_jax.models.layers import depth_to_space, space_to_depth
 from laser_jax.restore import geometry, resizing, symmetry, winograd
-from laser_jax.restore.chains import Chain, Images, Srcnn
+from laser_jax.restore.chains import Chain, Images, Srcnn, with_border
 from laser_jax.restore.preparation import Preparation
 
 INPUT_GAIN = 4.0  # Photographs in 0..1 have a standard deviation of about a quarter.
@@ -38,11 +39,18 @@ class ResNet(nn.Module):
         return (2 * self.depth + 3) * self.block
 
     @nn.compact
-    def __call__(self, images: Images, train: bool = False) -> Images:
+    def __call__(self, images: Images, train: bool = False, box: Int[Array, "2 2"] | None = None) -> Images:
+        """In prediction, the image may be only the rows and columns from box[0] to box[1]. Each layer then sees zeros
+        beyond them, as it did beyond a patch in training. A mirror image there would make noise look like detail.
+        """
         _, height, width, inputs = images.shape
         padded = jnp.pad(images, ((0, 0), (0, -height % self.block), (0, -width % self.block), (0, 0)), mode="edge")
+
+        def boxed(features: Array) -> Array:
+            return features if box is None else with_border(features, box // self.block, zeros=True)
+
         # The first and last layers stay in float32: bfloat16 can't tell 256 levels apart.
-        x = nn.Conv(self.width, (3, 3), name="Conv_0")(INPUT_GAIN * (space_to_depth(padded, self.block) - 0.5))
+        x = nn.Conv(self.width, (3, 3), name="Conv_0")(boxed(INPUT_GAIN * (space_to_depth(padded, self.block) - 0.5)))
         in_tiles = train and self.dtype == jnp.float32 and winograd.is_faster(x)
 
         def conv(number: int, features: int, kernel_init: Any, dtype: Any) -> nn.Module:
@@ -55,10 +63,10 @@ class ResNet(nn.Module):
         if in_tiles:
             x = winograd.to_tiles(x)
         for index in range(self.depth):
-            inner = nn.relu(conv(2 * index + 1, self.width, random, self.dtype)(x))
-            x = x + conv(2 * index + 2, self.width, zeros, self.dtype)(inner)
+            inner = nn.relu(conv(2 * index + 1, self.width, random, self.dtype)(boxed(x)))
+            x = x + conv(2 * index + 2, self.width, zeros, self.dtype)(boxed(inner))
         factor = self.block * self.scale
-        residual = conv(2 * self.depth + 1, self.outputs * factor**2, zeros, jnp.float32)(x)
+        residual = conv(2 * self.depth + 1, self.outputs * factor**2, zeros, jnp.float32)(boxed(x))
         if in_tiles:
             residual = winograd.from_tiles(residual)
         residual = depth_to_space(residual, factor)[:, : height * self.scale, : width * self.scale]

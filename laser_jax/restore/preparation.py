@@ -68,6 +68,10 @@ class Preparation:
         return any(getattr(self, key) for key in degradations.KEYS)
 
     @property
+    def adds_noise(self) -> bool:
+        return bool(self.noise or self.poisson or self.degradation == "any_noise")
+
+    @property
     def net_scale(self) -> int:
         """How many times the net itself enlarges."""
         return 1 if self.upsample else self.scale

@@ -14,6 +14,7 @@ from laser_jax.models import modules
 from laser_jax.models.modules import Variables
 from laser_jax.restore import colour, resizing
 from laser_jax.restore.chains import Chain
+from laser_jax.restore.nets import ResNet
 from laser_jax.restore.preparation import Preparation
 
 Tile = Float[Array | np.ndarray, "height width channels"]
@@ -25,7 +26,8 @@ def restore(net: nn.Module, preparation: Preparation, variables: Variables, tile
     channels, scale = tile.shape[2], preparation.net_scale
     with jax.default_matmul_precision("highest"):
         net_input = _with_channels(tile, preparation.inputs)
-        arguments = {"box": box} if isinstance(net, Chain) else modules.mode(net, False)
+        needs_box = isinstance(net, Chain) or (type(net) is ResNet and preparation.adds_noise)
+        arguments = {"box": box} if needs_box else modules.mode(net, False)
         batch: Any = net.apply(variables, net_input[None], **arguments)
     border = (len(tile) * scale - batch.shape[1]) // 2  # What an unpadded net leaves off. It lies in the margin.
     output = jnp.pad(batch[0].astype(jnp.float32), ((border, border), (border, border), (0, 0)))

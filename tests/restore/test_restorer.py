@@ -39,6 +39,14 @@ def test_tiled_equals_untiled(model):
         np.testing.assert_allclose(tiled, whole, atol=1e-5)
 
 
+@pytest.mark.parametrize("size", [(37, 70), (1, 2)])
+def test_a_denoiser_meets_the_images_edge_as_it_met_a_patchs_edge(size):
+    restorer = random_restorer(MODELS[1] | {"block": 2}, noise=25)
+    image = np.random.default_rng(0).random((*size, 1), np.float32)
+    as_in_training = jax.jit(restorer.model.apply)(restorer.variables, image[None])[0]
+    np.testing.assert_allclose(restorer.restore(image, 1, tile=30), as_in_training, atol=1e-5)
+
+
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="Only a CPU trains with it.")
 def test_winograds_convolution_in_training_equals_the_plain_one():
     restorer = random_restorer(MODELS[1] | {"depth": 1})
