@@ -107,7 +107,7 @@ def detection() -> ConfigDict:
 
 def restoration() -> ConfigDict:
     config = _common("restore")
-    config.loss = "mse"  # Or "rmse", "l1", Caffe's "euclidean", or your own as module:function.
+    config.loss = "mse"  # Or "rmse", "log_mse", "l1", Caffe's "euclidean", or your own as module:function.
     config.data.inputs = placeholder(str)  # Two folders of pairs, in place of data.path.
     config.data.targets = placeholder(str)
     config.loss_settings = ConfigDict()  # Keyword arguments for a loss of your own.

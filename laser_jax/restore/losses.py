@@ -13,6 +13,7 @@ from laser_jax.restore.chains import Images
 from laser_jax.training.task import LossTerms
 
 SMALLEST_ERROR = 1e-3  # A quarter of an 8-bit level. It keeps the gradient of a root finite at zero.
+FAINT_ERROR = 0.01  # It is hard to see, at 40 dB. Without this floor, nearly clean patches would outweigh the rest.
 
 
 def mse(prediction: Images, target: Images) -> Float[Array, ""]:
@@ -29,6 +30,15 @@ def rmse(prediction: Images, target: Images) -> Float[Array, ""]:
     return jnp.mean(jnp.sqrt(squared_errors + SMALLEST_ERROR**2))
 
 
+def log_mse(prediction: Images, target: Images) -> Float[Array, ""]:
+    """The mean over patches of log(mean((prediction - target)²) + FAINT_ERROR²)
+
+    That is minus the mean PSNR, up to a factor. A tenth of a dB counts alike at every level of noise.
+    """
+    squared_errors = jnp.mean((prediction - target) ** 2, axis=(1, 2, 3))
+    return jnp.mean(jnp.log(squared_errors + FAINT_ERROR**2))
+
+
 def l1(prediction: Images, target: Images) -> Float[Array, ""]:
     """mean(|prediction - target|)"""
     return jnp.mean(jnp.abs(prediction - target))
@@ -39,7 +49,7 @@ def euclidean(prediction: Images, target: Images) -> Float[Array, ""]:
     return jnp.sum((prediction - target) ** 2) / (2 * len(target))
 
 
-LOSSES: dict[str, Callable[..., Any]] = {"mse": mse, "rmse": rmse, "l1": l1, "euclidean": euclidean}
+LOSSES: dict[str, Callable[..., Any]] = {loss.__name__: loss for loss in (mse, rmse, log_mse, l1, euclidean)}
 
 
 def build(config: ConfigDict) -> Callable[[Images, Images], LossTerms]:

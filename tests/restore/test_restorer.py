@@ -14,7 +14,7 @@ from skimage import color, metrics
 import laser_jax
 from laser_jax import UserError
 from laser_jax.media import images
-from laser_jax.restore import colour, tiles
+from laser_jax.restore import colour, losses, tiles
 from laser_jax.restore.data import layouts
 from laser_jax.restore.metrics import psnr, ssim
 from laser_jax.training import feed
@@ -55,6 +55,16 @@ def test_winograds_convolution_in_training_equals_the_plain_one():
     plain, in_tiles = (apply(restorer.saved.variables, patches, train=train) for train in (False, True))
     assert not np.array_equal(plain, in_tiles)
     np.testing.assert_allclose(in_tiles, plain, atol=1e-5)
+
+
+def test_log_mse_follows_the_mean_psnr():
+    rng = np.random.default_rng(0)
+    target = rng.random((2, 32, 32, 1))
+    errors = rng.standard_normal(target.shape) * np.reshape([0.2, 0.8], (2, 1, 1, 1))
+    mean_psnr = np.mean(
+        [metrics.peak_signal_noise_ratio(t, t + e, data_range=1) for t, e in zip(target, errors, strict=True)]
+    )
+    assert -10 / np.log(10) * losses.log_mse(target + errors, target) == pytest.approx(mean_psnr, abs=0.01)
 
 
 def test_a_net_that_sees_everything_is_not_tiled():
