@@ -26,6 +26,7 @@ from laser_jax.models.saved import Saved
 
 Picture = str | os.PathLike[str] | np.ndarray  # An image, or its file.
 Apply = Callable[..., Any]  # `traced` or `compiled`.
+FRAMES_AT_ONCE = 2  # In threads: the nets run on one while Python traces the other. A third would wait for Python.
 
 
 class Detector(abc.ABC):

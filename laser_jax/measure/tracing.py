@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from laser_jax.detect.detection import Stripe
-from laser_jax.detect.predictor import Detector
+from laser_jax.detect.predictor import FRAMES_AT_ONCE, Detector
 from laser_jax.measure import photos
 from laser_jax.measure.movement import Movement
 from laser_jax.measure.rig import Rig
@@ -54,12 +54,13 @@ def trace(
 ) -> Traced:
     traced = Traced(file)
 
-    def keep(frame: Frame, stripes: list[Stripe]) -> None:
-        traced.add(frame, as_light(stripes, rig))
+    def light_of(seen: tuple[Frame, Rgb]) -> tuple[Frame, np.ndarray]:
+        frame, pixels = seen
+        return frame, as_light(detector(pixels).stripes, rig)
 
-    with overlap.behind(keep) as start_keeping:
-        for frame, pixels in progress(overlap.ahead(_frames(sources, rig, movement, laser)), "Tracing"):
-            start_keeping(frame, detector(pixels).stripes)
+    lights = overlap.mapped(light_of, _frames(sources, rig, movement, laser), FRAMES_AT_ONCE)
+    for frame, light in progress(lights, "Tracing"):
+        traced.add(frame, light)
     return traced
 
 

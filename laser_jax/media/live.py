@@ -20,7 +20,7 @@ from pathlib import Path
 import av
 import certifi
 
-from laser_jax.media import images, video
+from laser_jax.media import images, overlap, video
 from laser_jax.media.images import Rgb
 from laser_jax.media.video import VideoFrame
 from laser_jax.messages import UserError, say
@@ -135,7 +135,7 @@ def _still(path: Path) -> Generator[Tick, None, None]:
 
 def _recorded(path: Path, timeout_s: float) -> Generator[Tick, None, None]:
     previous = 0.0
-    for frame, pixels in video.read_ahead(path):
+    for frame, pixels in overlap.ahead((frame, frame.pixels()) for frame in video.read(path)):
         if frame.time_s - previous > timeout_s:
             yield Tick(previous + timeout_s)
         previous = frame.time_s

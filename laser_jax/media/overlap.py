@@ -1,10 +1,9 @@
-"""Reading and writing in threads of their own, so that they overlap with the nets."""
+"""Work in threads, so that decoding, the nets and Python overlap."""
 
 import collections
-import contextlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,18 +28,3 @@ def mapped(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generato
             if len(coming) > threads:
                 yield coming.popleft().result()
         yield from (future.result() for future in coming)
-
-
-@contextlib.contextmanager
-def behind(work: Callable[..., None]) -> Iterator[Callable[..., None]]:
-    """Give a function that starts the work and returns. A call waits for the one before it, and raises its error."""
-    with ThreadPoolExecutor(1) as pool:
-        last: Future[None] = pool.submit(lambda: None)
-
-        def start(*arguments: Any) -> None:
-            nonlocal last
-            last.result()
-            last = pool.submit(work, *arguments)
-
-        yield start
-        last.result()

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from laser_jax import runtime
-from laser_jax.media import files, images, levels, overlap
+from laser_jax.media import files, images, levels
 from laser_jax.media.images import Rgb
 from laser_jax.media.levels import Levels
 from laser_jax.messages import UserError, progress, say
@@ -118,11 +118,6 @@ def read(path: Path) -> Iterator[VideoFrame]:
             say(f"The clock of {path} restarts, in {clock.restarts} of its frames. Times run on across each restart.")
         if faults or (count != stream.frames and _ends_early(container, stream, clock)):
             say(f"{path} is cut off or damaged. Kept the {count} frames that decode, up to {clock.time_s:.2f} s.")
-
-
-def read_ahead(path: Path) -> Iterator[tuple[VideoFrame, Rgb]]:
-    """Frames with their pixels, each decoded while the caller works on the one before."""
-    return overlap.ahead((frame, frame.pixels()) for frame in read(path))
 
 
 def video_stream(container: av.container.InputContainer, name: str) -> av.VideoStream:

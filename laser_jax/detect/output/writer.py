@@ -10,7 +10,7 @@ import numpy as np
 from laser_jax.detect.detection import Detection
 from laser_jax.detect.model.predictor import HeatMapDetector
 from laser_jax.detect.output import pictures
-from laser_jax.detect.predictor import Detector
+from laser_jax.detect.predictor import FRAMES_AT_ONCE, Detector
 from laser_jax.media import files, images, inputs, outputs, overlap, video
 from laser_jax.media.images import Rgb
 from laser_jax.media.inputs import Source
@@ -22,6 +22,8 @@ from laser_jax.report.traces import Trace
 PREDICTIONS = "predictions.csv"
 FRAME_COLUMNS = ("source", "frame", "time_s")  # Every table starts with these.
 SAMPLE_FRAMES = 4
+
+Seen = tuple[Rgb, Detection, Detector]  # A frame, what was found in it, and by which detector.
 
 
 class Writer:
@@ -58,15 +60,22 @@ class Writer:
                 name: stack.enter_context(folder.table(name, (*FRAME_COLUMNS, *columns)))
                 for name, columns in headers.items()
             }
-            first_pages = stack.enter_context(contextlib.closing(overlap.ahead(map(_opened, sources))))
+
+            def detections(source: Source) -> Iterator[Seen]:
+                """Of an image's pages. A video has none."""
+                detector = self._detector.against(off_frame_of[source]) if off_frame_of else self._detector
+                for pixels in () if source.is_video else images.read_rgb_pages(source.path):
+                    yield pixels, detector(pixels), detector
+
+            started = overlap.mapped(lambda source: _started(detections, source), sources, FRAMES_AT_ONCE)
+            stack.enter_context(contextlib.closing(started))
 
             def write(source: Source, path: Path) -> None:
-                pages = next(first_pages)
-                detector = self._detector.against(off_frame_of[source]) if off_frame_of else self._detector
+                pages = next(started)
                 if source.is_video:
                     self._write_video(source, path)
                 else:
-                    self._write_image(source, path, pages, detector)
+                    self._write_image(source, path, pages)
 
             faults = inputs.work_through(sources, paths, write)
         if self._sections:
@@ -77,37 +86,37 @@ class Writer:
             self._suggest_another_model()
         return faults
 
-    def _write_image(self, source: Source, path: Path, pages: Iterable[Rgb], detector: Detector) -> None:
-        def detected() -> Iterator[tuple[Rgb, Detection]]:
-            for number, pixels in enumerate(pages):
-                found = self._detect(detector, pixels)
-                self._add_rows(source, number, None, found)
-                yield pixels, found
+    def _write_image(self, source: Source, path: Path, pages: Iterable[Seen]) -> None:
+        def tabled() -> Iterator[Seen]:
+            for number, page_seen in enumerate(pages):
+                self._record(source, number, None, page_seen)
+                yield page_seen
 
         if self._overlays:
-            images.write(path, (self._draw(pixels, found, detector) for pixels, found in detected()))
+            images.write(path, itertools.starmap(self._draw, tabled()))
         else:
-            for _ in detected():
+            for _ in tabled():
                 pass
 
     def _write_video(self, source: Source, path: Path) -> None:
         detector, target = self._detector, self._detector.target
         trace, confidences = Trace(), []
-        with video.writer(path) if self._overlays else contextlib.nullcontext() as add_frame:
 
-            def write(frame: video.VideoFrame, pixels: Rgb, found: Detection) -> None:
-                self._add_rows(source, frame.number, frame.time_s, found)
-                if add_frame:
-                    add_frame(self._draw(pixels, found, detector), frame.time_s)
+        def detected(frame: video.VideoFrame) -> tuple[video.VideoFrame, Seen]:
+            pixels = frame.pixels()
+            return frame, (pixels, detector(pixels), detector)
 
-            with overlap.behind(write) as start_writing:
-                for frame, pixels in progress(video.read_ahead(source.path), source.path.name):
-                    found = self._detect(detector, pixels)
-                    start_writing(frame, pixels, found)
-                    plotted = found.length_px if target.has_length else found.confidence
-                    trace.add(frame.time_s, np.nan if plotted is None else plotted, found.present)
-                    if self._to_label:
-                        confidences.append(found.confidence)
+        frames = overlap.mapped(detected, video.read(source.path), FRAMES_AT_ONCE)
+        with contextlib.closing(frames), video.writer(path) if self._overlays else contextlib.nullcontext() as add:
+            for frame, seen in progress(frames, source.path.name):
+                self._record(source, frame.number, frame.time_s, seen)
+                if add:
+                    add(self._draw(*seen), frame.time_s)
+                _, found, _ = seen
+                plotted = found.length_px if target.has_length else found.confidence
+                trace.add(frame.time_s, np.nan if plotted is None else plotted, found.present)
+                if self._to_label:
+                    confidences.append(found.confidence)
         say(f"{source.name}: a {target.name} is present in {trace.present} of {trace.frames} frames.")
         quantity = "length in px" if target.has_length else "confidence"
         self._sections.append(trace.section(source.name.as_posix(), quantity))
@@ -120,15 +129,13 @@ class Writer:
             stem = "_".join(path.relative_to(output).with_suffix("").parts)
             guesses.write(detector, source.path, np.array(confidences), self._to_label, output / "to_label", stem)
 
-    def _detect(self, detector: Detector, pixels: Rgb) -> Detection:
-        found = detector(pixels)
+    def _record(self, source: Source, number: int, time_s: float | None, seen: Seen) -> None:
+        pixels, found, detector = seen
         self._found_any |= found.present
         self._frame_count += 1
         if len(self._sample) < SAMPLE_FRAMES and self._frame_count == 10 ** len(self._sample):
             self._sample.append((detector, pixels))
-        return found
 
-    def _add_rows(self, source: Source, number: int, time_s: float | None, found: Detection) -> None:
         target = self._detector.target
         place = [tables.inert(source.name.as_posix()), number, "" if time_s is None else f"{time_s:.4f}"]
         self._tables[PREDICTIONS]([*place, int(found.present), f"{found.confidence:.4f}", *target.cells(found)])
@@ -148,17 +155,13 @@ class Writer:
                     return
 
 
-def _opened(source: Source) -> Iterable[Rgb]:
-    """An image's pages, with the first already decoded. One that fails does so again when its turn comes."""
-
-    def pages() -> Iterator[Rgb]:
-        yield from () if source.is_video else images.read_rgb_pages(source.path)
-
+def _started(detections: Callable[[Source], Iterator[Seen]], source: Source) -> Iterable[Seen]:
+    """The detections, with the first already made. One that fails does so again when its turn comes."""
     try:
-        remaining = pages()
+        remaining = detections(source)
         return itertools.chain(list(itertools.islice(remaining, 1)), remaining)
     except (UserError, OSError):
-        return pages()
+        return detections(source)
 
 
 def _overlay_suffix(source: Source) -> str:

@@ -50,7 +50,9 @@ def chains(points: LinePoints, least_odds: float = 0) -> Chains:
     if len(points.places) > 1:
         points = points[_distinct(points)]
         odds = np.exp(points.logits.clip(max=SUREST_LOGIT)).repeat(2).tolist()  # For each of a point's two ends.
-        linked = [route for route in joining.routes(len(points.places), _possible_links(points).tolist()) if route[1:]]
+        # Thousands of small lists would set off the garbage collector, which takes as long as ten frames.
+        links = zip(*_possible_links(points).T.tolist(), strict=True)
+        linked = [route for route in joining.routes(len(points.places), links) if route[1:]]
         ranked = sorted(((sum(odds[end] for end in route), route) for route in linked), reverse=True)
         routes = [route for total, route in ranked if total >= least_odds]
     order = np.fromiter(itertools.chain(*routes), int) // 2
