@@ -13,7 +13,7 @@ work=${2:-runs/bundled}
 enlarging=(augment.variants=6 "augment.zooms=(1.0,0.8,0.6)")
 case $model in
   denoise) collages=5000 keys=(data.degradation=any_noise data.window=64 model.width=64 model.depth=8
-    augment.tie_weights=False num_steps=47000 batch_size=32 optimizer.learning_rate=0.002) ;;
+    loss=log_mse augment.tie_weights=False num_steps=47000 batch_size=32 optimizer.learning_rate=0.002) ;;
   x2) collages=0 keys=(data.scale=2 num_steps=11000 "${enlarging[@]}") ;;
   x4) collages=0 keys=(data.scale=4 num_steps=13000 "${enlarging[@]}") ;;
   *) echo "$model is not a bundled restorer. Name one of: denoise, x2, x4." >&2 && exit 2 ;;
