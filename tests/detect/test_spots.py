@@ -1,6 +1,7 @@
 """The bundled `spot` on several dots, odd dots and things that are none."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy.spatial import KDTree
 import laser_jax
 from laser_jax.detect.data import frames
 from laser_jax.detect.data.formats.label import LabelOptions
+from laser_jax.detect.targets import spot as spot_target
 from tests import made
 
 CENTRE = 190.4, 120.7
@@ -55,6 +57,16 @@ def test_a_stuck_pixel_does_not_hide_a_dim_dot(detector):
 def test_a_dot_too_big_for_the_nets_is_found_once(detector, sigma_x, sigma_y):
     (spot,) = detector(on_black(sigma_x, sigma_y, 200)).spots
     assert (spot.x, spot.y) == pytest.approx(CENTRE, abs=3)
+
+
+def test_what_fools_the_reader_from_only_one_side_is_outvoted():
+    views = np.zeros((3, 2, 32, 32, 3), np.float32)
+    views[0, :, 0, 0] = 12  # A glint, which has light in one corner.
+    views[1, :, ::31, ::31] = 8  # A dot, which has it in all four.
+    views[2, :, 0, 0] = 4  # Too weak to be worth a second look.
+    nets = SimpleNamespace(read=lambda windows: windows[:, :, 0, 0, 0])
+    logits = spot_target._read_closely(SimpleNamespace(nets=nets), views, np.zeros(3), np.zeros(3))
+    assert logits.tolist() == [3, 8, 4]
 
 
 def test_a_table_may_label_several_dots_in_a_frame():

@@ -39,7 +39,8 @@ WINDOW = np.arange(SIDE, dtype=np.float32) - SIDE // 2 + 1  # A window's rows an
 
 LEVEL_STEP = 4  # Each level of the search is this much coarser than the last. A net knows dots over a wider range.
 SMALLEST_LEVEL_PX = 24  # A smaller level would leave most of the reader's window black.
-FIRST_PEAKS = 4  # So many of each level are read at first.
+FIRST_PEAKS = 3  # So many of each level are read at first.
+TURNED_PEAKS = 2  # Of all levels together. A dot has seldom more than one rival.
 BATCHES = (1, FIRST_PEAKS, 64, 512)  # The nets are compiled for these numbers of dots. The last is the most.
 SAME_DOT_PX = 6  # Two finds this close, in pixels of the coarser one's level, are one dot.
 
@@ -184,10 +185,31 @@ class Spot(PointTarget):
         # A coarse level is the wide view of what it finds, and the first level is the close view.
         closest = [max(levels[0], factor // LEVEL_STEP) for factor in levels]
         views = [_views(scan, factor, found.points[:, 0]) for factor, found in zip(closest, proposed, strict=True)]
-        logits = xp.asarray(scan.nets.read(xp.concatenate(views))).clip(-SUREST_LOGIT, SUREST_LOGIT)
-        is_coarse = (factors > levels[0]).astype(np.float32)  # There only a large dot counts, as a lamp has shrunk too.
-        reading = logits[:, 0] * (1 - is_coarse) + logits[:, 1] * is_coarse
+        is_coarse = (factors > levels[0]).astype(np.float32)
+        first_opinion = evidence @ self.initial_calibration()[1]
+        reading = _read_closely(scan, xp.concatenate(views), is_coarse, first_opinion)
         return Candidates(points, xp.concatenate([evidence, reading[:, None]], axis=1)), factors
+
+
+def _read_closely(scan: Scan, views: AnyArray, is_coarse: np.ndarray, first_opinion: AnyArray) -> AnyArray:
+    """The reader's logit for each place. For the surest few, it is the mean over four quarter turns.
+
+    A dot looks alike from every side. Many a glint fools the reader from only one.
+    """
+    xp = arrays.namespace(views)
+
+    def read(windows: AnyArray, is_coarse: AnyArray) -> AnyArray:
+        """At a coarse level only a large dot counts, as a lamp has shrunk too."""
+        logits = xp.asarray(scan.nets.read(windows)).clip(-SUREST_LOGIT, SUREST_LOGIT)
+        return logits[:, 0] * (1 - is_coarse) + logits[:, 1] * is_coarse
+
+    upright = read(views, is_coarse)
+    surest = arrays.top_k(first_opinion + upright, min(TURNED_PEAKS, len(views)))
+    is_surest = (surest.astype(np.float32)[:, None] == np.arange(len(views), dtype=np.float32)).astype(np.float32)
+    chosen = arrays.rows_at(views.reshape(len(views), -1), surest).reshape(-1, *views.shape[1:])
+    turned = xp.concatenate([xp.rot90(chosen, turns, axes=(2, 3)) for turns in (1, 2, 3)])
+    others = read(turned, xp.tile(is_surest @ is_coarse, 3)).reshape(3, -1)
+    return upright + ((others - is_surest @ upright).sum(axis=0) / 4) @ is_surest
 
 
 def _views(scan: Scan, factor: int, points: AnyArray) -> AnyArray:
