@@ -50,3 +50,16 @@ class StrictSpot(Spot):
 
     def scores(self, outcomes):
         return super().scores(outcomes) | {"radius_px": self.radius_px}
+
+
+class SpotAndLevel(Spot):
+    """A target that keeps something of a frame on itself, until that frame's row is written."""
+
+    columns = (*Spot.columns, "level")
+
+    def detect(self, scan, threshold):
+        self.level = scan.pixels.max()
+        return super().detect(scan, threshold)
+
+    def cells(self, detection):
+        return [*super().cells(detection), str(self.level)]

@@ -45,6 +45,8 @@ class Detector(abc.ABC):
             raise UserError(f"The threshold is a probability from 0 to 1, not {card.threshold}.")
         self.card, self.crop, self.threshold = card, card.crop, card.threshold
         self.target = targets.named(card.target, card.target_settings)
+        # A user's target may keep what it learns of one frame on itself, so it gets the frames one by one.
+        self.threads = FRAMES_AT_ONCE if card.target in targets.TARGETS else 0
         self.saved = Saved(saved.card.with_settings(**card.as_card().settings), saved.variables)
         self.variables = jax.device_put(saved.variables)
 

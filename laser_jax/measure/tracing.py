@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from laser_jax.detect.detection import Stripe
-from laser_jax.detect.predictor import FRAMES_AT_ONCE, Detector
+from laser_jax.detect.predictor import Detector
 from laser_jax.measure import photos
 from laser_jax.measure.movement import Movement
 from laser_jax.measure.rig import Rig
@@ -58,7 +58,7 @@ def trace(
         frame, pixels = seen
         return frame, as_light(detector(pixels).stripes, rig)
 
-    lights = overlap.mapped(light_of, _frames(sources, rig, movement, laser), FRAMES_AT_ONCE)
+    lights = overlap.mapped(light_of, _frames(sources, rig, movement, laser), detector.threads)
     for frame, light in progress(lights, "Tracing"):
         traced.add(frame, light)
     return traced

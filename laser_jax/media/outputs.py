@@ -99,7 +99,7 @@ class Folder:
                 yield table
         except BaseException:
             if table and table.row_count:
-                say(f"The {table.row_count} finished rows are in {partial}")
+                say(f"What was finished, up to row {table.row_count}, is in {partial}")
             else:
                 partial.unlink(missing_ok=True)
             raise

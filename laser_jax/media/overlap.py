@@ -20,7 +20,13 @@ def ahead(items: Iterable[T]) -> Generator[T]:
 
 
 def mapped(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
-    """The results in order. Unlike `Executor.map`, it runs only one item a thread ahead of the caller."""
+    """The results in order. Unlike `Executor.map`, it runs only one item a thread ahead of the caller.
+
+    With no threads, each item waits until the caller asks for it.
+    """
+    if not threads:
+        yield from map(work, items)
+        return
     with ThreadPoolExecutor(threads) as pool:
         coming = collections.deque[Future[R]]()
         for item in items:

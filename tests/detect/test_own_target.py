@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from laser_jax.models import saved
 from tests import made
 
 DOTS = "tests.own_target:Dots"
@@ -25,6 +26,16 @@ def test_a_target_with_many_points_renders_trains_scores_and_predicts(cli):
     cli("predict", "--model=run", "--trust_code", f"--input={path.with_suffix('.jpg')}", "--output=out")
     found = sorted((float(row["x"]), float(row["y"])) for row in made.rows(Path("out/dots.csv")))
     np.testing.assert_allclose(np.add(found, 0.5), sorted(shape["points"][0] for shape in labels[path]), atol=1.5)
+
+
+def test_a_target_that_keeps_state_gets_its_frames_one_by_one(cli):
+    spot = saved.read_npz(saved.bundled()["spot"])
+    card = spot.card.with_settings(target="tests.own_models:SpotAndLevel")
+    saved.write_npz(saved.Saved(card, spot.variables), Path("own.npz"))
+    for level in range(5):
+        made.save(Path(f"in/{level}.png"), np.full((64, 64, 3), level, np.uint8))
+    cli("predict", "--model=own.npz", "--trust_code", "--input=in", "--output=out", "--nooverlays")
+    assert [row["level"] for row in made.rows(Path("out/predictions.csv"))] == list("01234")
 
 
 def test_what_a_target_leaves_out_is_named(cli):

@@ -76,7 +76,7 @@ def test_ctrl_c_keeps_the_finished_rows_and_the_earlier_table(capsys):
     write_rows("xyz")
     with pytest.raises(KeyboardInterrupt):
         write_rows(interrupted())
-    assert f"2 finished rows are in {OUT / 't.partial.csv'}" in capsys.readouterr().err
+    assert f"up to row 2, is in {OUT / 't.partial.csv'}" in capsys.readouterr().err
     assert (column("t.csv"), column("t.partial.csv")) == (["x", "y", "z"], ["a", "b"])
     write_rows("abc")
     assert column("t.csv") == ["a", "b", "c"] and not (OUT / "t.partial.csv").exists()

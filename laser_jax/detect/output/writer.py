@@ -10,7 +10,7 @@ import numpy as np
 from laser_jax.detect.detection import Detection
 from laser_jax.detect.model.predictor import HeatMapDetector
 from laser_jax.detect.output import pictures
-from laser_jax.detect.predictor import FRAMES_AT_ONCE, Detector
+from laser_jax.detect.predictor import Detector
 from laser_jax.media import files, images, inputs, outputs, overlap, video
 from laser_jax.media.images import Rgb
 from laser_jax.media.inputs import Source
@@ -67,7 +67,7 @@ class Writer:
                 for pixels in () if source.is_video else images.read_rgb_pages(source.path):
                     yield pixels, detector(pixels), detector
 
-            started = overlap.mapped(lambda source: _started(detections, source), sources, FRAMES_AT_ONCE)
+            started = overlap.mapped(lambda source: _started(detections, source), sources, self._detector.threads)
             stack.enter_context(contextlib.closing(started))
 
             def write(source: Source, path: Path) -> None:
@@ -106,7 +106,7 @@ class Writer:
             pixels = frame.pixels()
             return frame, (pixels, detector(pixels), detector)
 
-        frames = overlap.mapped(detected, video.read(source.path), FRAMES_AT_ONCE)
+        frames = overlap.mapped(detected, video.read(source.path), detector.threads)
         with contextlib.closing(frames), video.writer(path) if self._overlays else contextlib.nullcontext() as add:
             for frame, seen in progress(frames, source.path.name):
                 self._record(source, frame.number, frame.time_s, seen)

@@ -128,7 +128,7 @@ class Spot(PointTarget):
         return {"points": best, "confidence": arrays.sigmoid(log_odds.max())[None]}
 
     def detect(self, scan: Scan, threshold: float) -> Detection:
-        """Every dot. Of two finds of one dot, the surer is kept."""
+        """Every dot."""
         levels, finds = self._levels(scan), []
         for count in BATCHES[1:]:  # Until the weakest of each level's peaks are no dots.
             found, factors = self._examine_levels(scan, levels, count)
@@ -242,14 +242,22 @@ def _presence(scan: Scan) -> np.ndarray:
 
 
 def _distinct(finds: list[tuple[Dot, int]]) -> list[Dot]:
-    """Surest first. Each find comes with the factor of its level."""
+    """Surest first. Each find comes with the factor of its level.
+
+    A large dot is found at several levels. It has the confidence of its surest find, and lies at their mean, weighed
+    by their odds. So it does not jump from frame to frame where two of them are about as sure.
+    """
     finds = sorted(finds, key=lambda find: -find[0].confidence)
     places, factors = np.array([(dot.x, dot.y) for dot, _ in finds]), np.array([factor for _, factor in finds])
-    kept: list[int] = []
-    for number, (place, factor) in enumerate(zip(places, factors, strict=True)):
-        if (np.hypot(*(places[kept] - place).T) > SAME_DOT_PX * np.maximum(factors[kept], factor)).all():
-            kept.append(number)
-    return [finds[number][0] for number in kept]
+    chances = np.array([dot.confidence for dot, _ in finds])
+    odds, is_left, spots = chances / (1 + 1e-6 - chances), np.ones(len(finds), bool), []
+    for surest, (place, factor) in enumerate(zip(places, factors, strict=True)):
+        if is_left[surest]:
+            same = is_left & (np.hypot(*(places - place).T) <= SAME_DOT_PX * np.maximum(factors, factor))
+            x, y = np.average(places[same], axis=0, weights=odds[same]).tolist()
+            spots.append(Dot(x, y, float(chances[surest])))
+            is_left &= ~same
+    return spots
 
 
 def _peak_places(
