@@ -115,8 +115,8 @@ def steps(folder: Path) -> None:
         Path("heights.csv").write_text("\n".join(["file,height_mm", *rows]))
         scale = f"--mm_per_px={1 / truth['px_per_mm_on_bed']}"
         run("calibrate", f"--input={folder}/gauges", "--heights=heights.csv", scale)
-        cube = run("scan", "--rig=rig.json", f"--input={folder}/scan/cube", "--travel_mm=1", "--output=cube")
-        run("scan", "--rig=rig.json", f"--input={folder}/scan/stairs", "--travel_mm=2", "--output=stairs")
+        cube = run("scan", "--rig=rig.json", f"--input={folder}/scan/cube", "--travel_mm=-1", "--output=cube")
+        run("scan", "--rig=rig.json", f"--input={folder}/scan/stairs", "--travel_mm=-2", "--output=stairs")
         with Path("stairs/profiles.csv").open() as table:
             heights = {int(Path(row["source"]).stem): float(row["height_mm"] or 0) for row in csv.DictReader(table)}
     for frames, height in truth["stairs_mm"].items():

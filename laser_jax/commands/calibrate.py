@@ -112,10 +112,13 @@ def _facts(found: Rig, figures: dict[str, float]) -> dict[str, str]:
         "Depths covered": f"{near:g} to {far:g} mm from the camera",
         "Reprojection": f"{errors['reprojection_px']:.2f} px RMS",
     }
+    if doubt := errors.get("focal_doubt"):
+        facts["Scale"] = f"All depths may also be off together by about {doubt:.1%}, or {doubt * far:.1f} mm"
     if "view_mm" in figures:
         facts["View"] = (
             f"{figures['view_mm']:g} mm across the frame, on the bed. Check this, as every width rests on it"
         )
     if "turn_deg" in figures:
-        facts["Turn"] = f"{figures['turn_deg']:g}° from the first board to the last"
+        way = "anticlockwise" if figures["turn_deg"] > 0 else "clockwise, so --turn_deg is negative for that way"
+        facts["Turn"] = f"From the first board to the last, {abs(figures['turn_deg']):g}° {way}"
     return facts

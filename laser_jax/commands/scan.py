@@ -12,7 +12,7 @@ from absl import flags
 from laser_jax.commands import parsing, tracers
 from laser_jax.detect.data.frames import read_rgb
 from laser_jax.detect.predictor import Detector
-from laser_jax.measure import clouds, photos, reports, scanning, tables, tracing
+from laser_jax.measure import caveats, clouds, photos, reports, scanning, tables, tracing
 from laser_jax.measure.movement import Movement
 from laser_jax.measure.profiles import Figures
 from laser_jax.measure.rig import Rig, load_rig
@@ -51,13 +51,13 @@ def run(values: flags.FlagValues) -> None:
                 raise UserError("--empty shows one laser, and these frames are of several. Scan each laser by itself.")
             with clouds.writer(cloud) as add_points:
                 scan = scanning.measure(traced, rig, movement, empty, depth_mm, add_points, add_row)
-        caveats = list(scan.caveats(rig))
+        notes = caveats.of(scan, rig, movement, traced.frames)
         facts = {
             "Volume": f"{scan.volume_mm3:,.1f} mm³",
             "Points": f"{scan.points:,}, from {len(scan.figures):,} frames",
         }
-        files.write_text(report, reports.of_scan(scan, caveats, {"Input": values.input, "Rig": values.rig} | facts))
-    for line in (*caveats, f"The volume is {facts['Volume']}. The cloud, the profiles and a report are in {output}"):
+        files.write_text(report, reports.of_scan(scan, notes, {"Input": values.input, "Rig": values.rig} | facts))
+    for line in (*notes, f"The volume is {facts['Volume']}. The cloud, the profiles and a report are in {output}"):
         say(line)
     print(json.dumps(scan.as_json()))
 

@@ -38,7 +38,7 @@ def of_bed_board(poses: Sequence[Pose], laser: Plane, light: Cloud) -> Axes | No
 
 
 def of_turntable(board: Board, poses: Sequence[Pose], camera: Camera, planes: np.ndarray) -> tuple[Axes, float]:
-    """Its axes, with x towards the camera, and the degrees that it turned from the first pose to the last."""
+    """Its axes, with x towards the camera, and its anticlockwise turn in degrees from the first pose to the last."""
     corners = _corners_in_one_order(board, poses)
     centres = corners.mean(axis=1)
     turns = [Rotation.align_vectors(each - each.mean(axis=0), corners[0] - centres[0])[0] for each in corners]
@@ -67,7 +67,7 @@ def of_turntable(board: Board, poses: Sequence[Pose], camera: Camera, planes: np
     origin = point + up * (sign * (sign * board_levels).min() if level is None else level)
     forward = -point / np.linalg.norm(point)
     directions = np.array([forward, np.cross(sign * up, forward), sign * up])
-    turn_deg = round(abs(float(np.degrees(angles[-1]))), 2)
+    turn_deg = round(float(sign * np.degrees(angles[-1])), 2)
     return Axes("turntable", "guess" if level is None else "line", origin, directions), turn_deg
 
 

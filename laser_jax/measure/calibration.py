@@ -19,11 +19,13 @@ from laser_jax.messages import UserError, say
 LEAST_POSES = 3  # Two lines fix a plane, and a third tests it.
 # A pose is left out if its marks or its line miss by this many times the usual, and by more than so many pixels.
 OUTLIER_RATIO, OUTLIER_MARKS_PX, OUTLIER_LINE_PX = 4.0, 1.5, 5.0
+MOST_OUTLIER_SHARE = 1 / 3  # Of a laser's lines.
 MOST_REPROJECTION_SHARE = 0.002  # Of the frame's diagonal.
 DOUBT_DEVIATIONS = 3  # A bent board makes its marks err together, so the standard error flatters.
-TOLD_FOCAL_DOUBT, MOST_FOCAL_DOUBT = 0.02, 0.05
+MOST_FOCAL_DOUBT = 0.05
 # Lines that lie closer together than this in the frame leave their plane free to turn about them.
 LEAST_SPREAD_PX = 2.0
+LEAST_FLATNESS = 10  # They spread this many times as far within their plane as out of it.
 
 
 class Light(NamedTuple):
@@ -42,7 +44,12 @@ def calibrate(
     board: Board, poses: Sequence[Pose], size: tuple[int, int], known: Camera | None, on_turntable: bool
 ) -> tuple[Rig, dict[str, float]]:
     """The rig, and further figures to tell. Each pose and photo that is left out is told why."""
-    camera, used = _camera(board, [pose for pose in poses if pose.marks], size, known)
+    if len(poses) < LEAST_POSES:
+        raise UserError(
+            f"There are only {len(poses)} poses, and it takes {LEAST_POSES}. Take more photos. Those named NAME_off, "
+            "NAME_laser1 and NAME_laser2 are one pose."
+        )
+    camera, focal_doubt, used = _camera(board, [pose for pose in poses if pose.marks], size, known)
     lasers = range(1, max((laser for pose in poses for laser in pose.lasers), default=1) + 1)
     _choose_light(board, used, camera)
     first_planes = np.array([_agreed_plane(_lights(used, laser, camera), laser, camera) for laser in lasers])
@@ -57,6 +64,7 @@ def calibrate(
         "reprojection_px": round(reprojection_px, 4),
         "held_out_mm": round(rms(np.concatenate([_held_out_mm(each) for each in lights])), 4),
         "mm_per_px": round(max(rig.mm_per_px(camera, *pair) for pair in zip(planes, points, strict=True)), 5),
+        "focal_doubt": None if known else round(focal_doubt, 4),
     }
     figures: dict[str, float] = {"boards": len(used)}
     own_axes: rig.Axes | None
@@ -69,14 +77,15 @@ def calibrate(
     ), figures
 
 
-def _camera(board: Board, poses: list[Pose], size: tuple[int, int], known: Camera | None) -> tuple[Camera, list[Pose]]:
-    """By the marks alone. Also the poses that fit it."""
+def _camera(
+    board: Board, poses: list[Pose], size: tuple[int, int], known: Camera | None
+) -> tuple[Camera, float, list[Pose]]:
+    """By the marks alone. Also the doubt in its focal length, and the poses that fit it."""
     while True:
         if len(poses) < LEAST_POSES:
             raise UserError(
-                f"Only {len(poses)} of the poses show {board}, and it takes {LEAST_POSES}. Check --board and "
-                "--pattern, and that the whole board is sharp and in view. Photos named "
-                "NAME_laser1 and NAME_laser2 are one pose."
+                f"Only {len(poses)} of the poses show {board}, and it takes {LEAST_POSES}. Check --pattern, "
+                "that --board counts no outer squares, and that the whole board is sharp and in view."
             )
         camera, focal_doubt = (known, 0.0) if known else _intrinsics(board, poses, size)
         misses = np.array([pose.place(board, camera) for pose in poses])
@@ -94,9 +103,9 @@ def _camera(board: Board, poses: list[Pose], size: tuple[int, int], known: Camer
     )
     if not focal_doubt <= MOST_FOCAL_DOUBT:
         raise UserError(advice)
-    if focal_doubt > TOLD_FOCAL_DOUBT:
+    if focal_doubt > rig.TOLD_FOCAL_DOUBT:
         say(advice)
-    return camera, poses
+    return camera, focal_doubt, poses
 
 
 def _choose_light(board: Board, poses: Sequence[Pose], camera: Camera) -> None:
@@ -142,32 +151,51 @@ def _lights(poses: Sequence[Pose], laser: int, camera: Camera) -> list[Light]:
 
 def _agreed_plane(lights: list[Light], laser: int, camera: Camera) -> Plane:
     """The plane of the lines that agree. One on the table beside a board does not."""
-
-    def miss_px(light: Light, plane: Plane) -> float:
-        pixels = (light.rays @ camera.matrix.T)[:, :2]
-        return float(np.median(np.abs(rig.distances(rig.line_in_frame(camera, plane, light.board), pixels))))
-
-    while len(lights) > LEAST_POSES:
-        planes = [_plane(lights[:number] + lights[number + 1 :]) for number in range(len(lights))]
-        misses = np.array([[miss_px(light, plane) for light in lights] for plane in planes])
-        of_others = np.sqrt((np.square(misses).sum(axis=1) - misses.diagonal() ** 2) / (len(lights) - 1))
-        worst = int(of_others.argmin())
-        if misses[worst, worst] <= max(OUTLIER_LINE_PX, 2 * OUTLIER_RATIO * of_others[worst]):
-            break
-        lights.pop(worst).photo.why_left_out = f"its line is {misses[worst, worst]:.0f} px off the plane of the others"
     if len(lights) < LEAST_POSES:
         raise UserError(
             f"Laser {laser} lies on only {len(lights)} of the boards, and it takes {LEAST_POSES}. Photograph the board "
             "with the line across its pattern, at several distances."
         )
+    lights = _without_outliers(lights, camera)
     plane, points = _plane(lights), np.concatenate([light.points for light in lights])
     spreads_mm = np.linalg.svd(points - points.mean(axis=0), compute_uv=False) / np.sqrt(len(points))
-    if spreads_mm[1] < max(LEAST_SPREAD_PX * rig.mm_per_px(camera, plane, points), 10 * spreads_mm[2]):
+    least_spread_mm = LEAST_SPREAD_PX * rig.mm_per_px(camera, plane, points)
+    if spreads_mm[1] >= max(least_spread_mm, LEAST_FLATNESS * spreads_mm[2]):
+        return plane
+    if max(_miss_px(light, plane, camera) for light in lights) > OUTLIER_LINE_PX:
         raise UserError(
-            f"The lines of laser {laser} lie too close together to fix its plane. Photograph the board nearer to the "
-            "camera and further from it, over all the depth that you will measure."
+            f"The lines of laser {laser} do not lie in one plane. Check that each photo shows the line on the board, "
+            "that none was saved upside down, and that the laser has not moved against the camera."
         )
-    return plane
+    raise UserError(
+        f"The lines of laser {laser} lie too close together to fix its plane. Photograph the board nearer to the "
+        "camera and further from it, over all the depth that you will measure."
+    )
+
+
+def _without_outliers(lights: list[Light], camera: Camera) -> list[Light]:
+    """The worst are set aside one by one, as two may hide each other. All are left out, up to the last that stands out.
+
+    That is the way of Rosner's test (1983).
+    """
+    kept, rest, suspects = lights, list(lights), []
+    for _ in range(min(len(lights) - LEAST_POSES, int(MOST_OUTLIER_SHARE * len(lights)))):
+        planes = [_plane(rest[:number] + rest[number + 1 :]) for number in range(len(rest))]
+        misses = np.array([[_miss_px(light, plane, camera) for light in rest] for plane in planes])
+        of_others = np.sqrt((np.square(misses).sum(axis=1) - misses.diagonal() ** 2) / (len(rest) - 1))
+        worst = int(of_others.argmin())
+        suspects.append(rest.pop(worst))
+        if misses[worst, worst] > max(OUTLIER_LINE_PX, 2 * OUTLIER_RATIO * of_others[worst]):
+            kept = list(rest)
+            for light in suspects:
+                miss_px = _miss_px(light, planes[worst], camera)
+                light.photo.why_left_out = f"its line is {miss_px:.0f} px off the plane of the others"
+    return kept
+
+
+def _miss_px(light: Light, plane: Plane, camera: Camera) -> float:
+    pixels = (light.rays @ camera.matrix.T)[:, :2]
+    return float(np.median(np.abs(rig.distances(rig.line_in_frame(camera, plane, light.board), pixels))))
 
 
 def _plane(lights: Sequence[Light]) -> Plane:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import optimize
+from scipy.spatial import KDTree
 
 from laser_jax.detect.detection import Stripe
 from laser_jax.lines import fitting, polylines
@@ -50,19 +51,18 @@ class Gauge:
 
 def calibrate(gauges: Sequence[Gauge], size: tuple[int, int], mm_per_px: float, distance_mm: float | None) -> Rig:
     """`mm_per_px` is the scale on the bed, and `distance_mm` the camera's height above it, if that is known."""
-    bed = fitting.consensus(np.concatenate([gauge.points for gauge in gauges]), ON_BED_PX, fitting.widest)
+    unshifted = _unshifted(gauges)
+    bed = fitting.consensus(np.concatenate(unshifted), ON_BED_PX, fitting.widest)
     if bed is None:
-        raise UserError(
-            "No laser line was found in these frames. Check that the line shows on the bed and on each block."
-        )
-    for gauge in gauges:
-        _find_top(gauge, bed)
+        raise UserError("No laser line was found on the bed. Check that the line shows on the bed and on each block.")
+    for gauge, own_unshifted in zip(gauges, unshifted, strict=True):
+        _find_top(gauge, own_unshifted, bed)
     used = [gauge for gauge in gauges if gauge.height_mm and not gauge.why_left_out]
     heights, shifts = np.array([(gauge.height_mm, gauge.shift_px) for gauge in used]).reshape(-1, 2).T
     if len(set(heights)) < LEAST_HEIGHTS:
         raise UserError(
             f"The line shows on blocks of {len(set(heights))} different heights, and it takes {LEAST_HEIGHTS}. Add "
-            "frames of blocks up to the greatest height that you will measure, with the bed in view on both sides."
+            "frames of blocks up to the greatest height that you will measure, with the bed in view beside them."
         )
     side = np.sign(np.median(shifts))
     usual_distance_mm = float(np.hypot(*size)) * mm_per_px
@@ -106,12 +106,22 @@ def calibrate(gauges: Sequence[Gauge], size: tuple[int, int], mm_per_px: float, 
     )
 
 
-def _find_top(gauge: Gauge, bed: Straight) -> None:
+def _unshifted(gauges: Sequence[Gauge]) -> list[Points]:
+    """Of each frame, the light that lies where that of most heights does. A block's top may be wider than the bed."""
+    heights = {gauge.height_mm for gauge in gauges}
+    lights = [KDTree(np.concatenate([each.points for each in gauges if each.height_mm == h])) for h in heights]
+    return [
+        points[sum(light.query(points)[0] <= MOST_CREEP_PX for light in lights) > len(heights) / 2]
+        for points in (gauge.points for gauge in gauges)
+    ]
+
+
+def _find_top(gauge: Gauge, unshifted: Points, bed: Straight) -> None:
     """The top is the level that most of the light off the bed shares. Its shift counts from this frame's own bed."""
     if not gauge.height_mm:
         return
-    across = bed.across(gauge.points)
-    if own_bed := fitting.consensus(gauge.points[np.abs(across) <= MOST_CREEP_PX], ON_BED_PX, fitting.widest):
+    across, near_bed = bed.across(gauge.points), unshifted[np.abs(bed.across(unshifted)) <= MOST_CREEP_PX]
+    if own_bed := fitting.consensus(near_bed, ON_BED_PX, fitting.widest):
         across = own_bed.across(gauge.points) * np.sign(own_bed.direction @ bed.direction)
     is_bed = np.abs(across) <= ON_BED_PX
     raised = np.sort(across[np.abs(across) > 2 * ON_BED_PX])

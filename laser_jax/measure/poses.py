@@ -105,7 +105,8 @@ def read(sources: Sequence[Source], size: tuple[int, int], board: Board, detecto
         pixels = {laser: read_rgb(source.path) for laser, source in sorted(group.items())}
         for laser, each in pixels.items():
             photos.require_size(each, size, group[laser].path, f"{sources[0].name} is")
-        lasers = {laser: _photo(group[laser], each, detector) for laser, each in pixels.items() if laser}
+        tracer = detector.against(pixels[0]) if 0 in pixels else detector
+        lasers = {laser: _photo(group[laser], each, tracer) for laser, each in pixels.items() if laser}
         for laser, each in pixels.items():  # A laser shifts the marks, so the photo without one comes first.
             if marks := boards.find(board, each, lasers[laser].stripes if laser else ()):
                 return Pose(name, group[laser], marks, lasers)

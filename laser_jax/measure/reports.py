@@ -27,16 +27,16 @@ def of_poses(poses: Sequence[Pose], facts: Mapping[str, str]) -> str:
             marks = pose.marks.pixels if pose.marks else NO_POINTS
             for photo in pose.lasers.values():
                 why = pose.why_left_out or photo.why_left_out
-                yield _drawn(photo.source, why, photo.points, NO_POINTS if why else photo.used, marks)
+                yield _drawn([photo.source, pose.source], why, photo.points, NO_POINTS if why else photo.used, marks)
             if not pose.lasers:
-                yield _drawn(pose.source, pose.why_left_out, NO_POINTS, NO_POINTS, marks)
+                yield _drawn([pose.source], pose.why_left_out, NO_POINTS, NO_POINTS, marks)
 
     legend = page.paragraph(f"{LEGEND} The rings are the board's marks.")
     return page.render("Calibration", {}, [page.section("Photos", legend, page.gallery(list(pictures())))], facts)
 
 
 def of_gauges(gauges: Sequence[Gauge], facts: Mapping[str, str]) -> str:
-    pictures = [_drawn(gauge.source, gauge.why_left_out, gauge.points, gauge.top, NO_POINTS) for gauge in gauges]
+    pictures = [_drawn([gauge.source], gauge.why_left_out, gauge.points, gauge.top, NO_POINTS) for gauge in gauges]
     return page.render(
         "Calibration", {}, [page.section("Frames", page.paragraph(LEGEND), page.gallery(pictures))], facts
     )
@@ -55,14 +55,15 @@ def of_scan(scan: Scan, caveats: Sequence[str], facts: Mapping[str, str]) -> str
     return page.render("Scan", {}, sections, facts)
 
 
-def _drawn(source: Source, why_left_out: str, light: Points, used: Points, marks: Points) -> tuple[str, Rgb]:
-    pixels = read_rgb(source.path)
+def _drawn(sources: list[Source], why_left_out: str, light: Points, used: Points, marks: Points) -> tuple[str, Rgb]:
+    """The photos of one pose are laid over each other, as the laser's own may be too dark to show the board."""
+    pixels = np.maximum.reduce([read_rgb(path) for path in {source.path for source in sources}])
     scale = min(1.0, PICTURE_PX / max(pixels.shape[:2]))
     picture = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     for points, ink, radius in ((light, UNUSED, 1), (used, USED, 1), (marks, MARK, 4)):
         for point in np.rint((points + 0.5) * scale - 0.5).astype(int).tolist():
             cv2.circle(picture, point, radius, ink)
-    return source.name.as_posix() + (f". Left out, as {why_left_out}." if why_left_out else ""), picture
+    return sources[0].name.as_posix() + (f". Left out, as {why_left_out}." if why_left_out else ""), picture
 
 
 def _height_map(cloud: np.ndarray) -> bytes:

@@ -15,6 +15,7 @@ from laser_jax.media import files
 from laser_jax.messages import UserError
 
 FORMAT = 1
+TOLD_FOCAL_DOUBT = 0.02  # With more doubt in the focal length, `calibrate` and `scan` both say so.
 Plane = Float[np.ndarray, "4"]
 Cloud = Float[np.ndarray, "points 3"]
 

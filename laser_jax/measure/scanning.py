@@ -2,16 +2,17 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from laser_jax.measure import profiles
 from laser_jax.measure.movement import Movement
 from laser_jax.measure.profiles import Figures
 from laser_jax.measure.rig import Cloud, Rig
-from laser_jax.measure.sections import LeftOut, Profile, Section
+from laser_jax.measure.sections import BELOW_BED_PX, LeftOut, Profile, Section
 from laser_jax.measure.tracing import Frame, Traced
 from laser_jax.messages import progress
 from laser_jax.training.sampling import spread
@@ -19,8 +20,8 @@ from laser_jax.training.sampling import spread
 SAMPLE_FRAMES = 64  # The bed and the usual span are learnt from so many.
 SHOWN_POINTS, SHOWN_PROFILES = 200_000, 6
 EXTRAPOLATED_SHARE = 0.02  # Of a depth. Light this far beyond the depths of the calibration is extrapolated.
-MOVED_PX = 4.0
-FULL_TURN, WHOLE_TURN_DEG = 2 * math.pi, 355  # Measured positions add up to a little less than a turn.
+FULL_TURN = 2 * math.pi
+LEAST_RAISED_POINTS = 200  # With fewer on the work, two lasers can't be compared.
 
 
 @dataclasses.dataclass
@@ -31,10 +32,12 @@ class Scan:
     figures: list[Figures] = dataclasses.field(default_factory=list)
     points: int = 0
     extrapolated: int = 0
+    below_bed: int = 0
     left_out: LeftOut = dataclasses.field(default_factory=LeftOut)
     volume_mm3: float = 0.0
     unseen_mm2: float = 0.0
     turn_deg: float | None = None
+    lasers_apart_mm: tuple[float, float] | None = None  # As the work is said to move, and if it moved the other way.
     # For the report: a thinned cloud whose z is the height, and a few profiles.
     shown: list[Cloud] = dataclasses.field(default_factory=list)
     shown_profiles: dict[str, Profile] = dataclasses.field(default_factory=dict)
@@ -52,39 +55,6 @@ class Scan:
             "points_reflected": self.left_out.reflections,
         }
 
-    def caveats(self, rig: Rig) -> Iterator[str]:
-        """Whatever may make a millimetre wrong."""
-        for laser, section in self.sections.items():
-            bed, offset_mm = "table" if rig.on_turntable else "bed", section.bed_offset_mm
-            if not section.shows_bed:
-                yield f"Laser {laser} shows no {bed} in these frames, so heights may be off. Give --empty."
-            elif abs(offset_mm) > MOVED_PX * section.mm_per_px:
-                advice = "If the rig has moved, calibrate it again."
-                if rig.axes and rig.axes.source == "board" and offset_mm < 0:
-                    advice = "Unless that is the board's thickness, the rig has moved: calibrate it again."
-                yield (
-                    f"Laser {laser} shows the {bed} up to {abs(offset_mm):.1f} mm "
-                    f"{'above' if offset_mm > 0 else 'below'} where the calibration puts it. Heights count from the "
-                    f"{bed} in these frames. {advice}"
-                )
-        if not rig.axes:
-            yield (
-                "The rig knows no bed, so the cloud is in the camera's axes. Heights and the volume hold only if the "
-                "laser's plane stands upright. If it leans, calibrate with a photo named `bed`, of the board on it."
-            )
-        if (share := self.extrapolated / max(1, self.points)) >= 0.01:
-            near, far = rig.depth_mm
-            yield f"{share:.0%} of the points are extrapolated, beyond the calibrated depths of {near:g} to {far:g} mm."
-        if self.unseen_mm2:
-            count = sum(figures.unseen > 0 for figures in self.figures)
-            yield f"There is a long hole in {count} of the profiles. Those {self.unseen_mm2:.0f} mm² add no volume."
-        if self.turn_deg is not None and self.turn_deg < WHOLE_TURN_DEG:
-            yield f"The table turned by {self.turn_deg:.0f}°, so the volume is of that sector alone."
-        if self.left_out.behind:
-            yield f"Left out {self.left_out.behind} points behind the work. --depth_mm sets the depths to keep."
-        if self.left_out.reflections:
-            yield f"Left out {self.left_out.reflections} points of reflections."
-
 
 def measure(
     traced: Traced,
@@ -100,14 +70,17 @@ def measure(
         laser: [n for n, frame in enumerate(frames) if frame.laser == laser]
         for laser in sorted({frame.laser for frame in frames})
     }
-    samples = {laser: [traced.light(n) for n in spread(numbers, SAMPLE_FRAMES)] for laser, numbers in of_laser.items()}
-    scan = Scan({laser: Section(rig, laser, sample, empty, depth_mm) for laser, sample in samples.items()})
-    spans = {
-        laser: profiles.usual_span(
-            [section.profile(light, LeftOut()) for light in samples[laser]], movement.is_turn, section.mm_per_px
-        )
-        for laser, section in scan.sections.items()
-    }
+    sampled = {laser: spread(numbers, SAMPLE_FRAMES) for laser, numbers in of_laser.items()}
+    scan, spans, raised = Scan({}), {}, []
+    for laser, numbers in sampled.items():
+        lights = [traced.light(n) for n in numbers]
+        section = scan.sections[laser] = Section(rig, laser, lights, empty, depth_mm)
+        sample = [section.profile(light, LeftOut()) for light in lights]
+        spans[laser] = profiles.usual_span(sample, movement.is_turn, section.mm_per_px)
+        raised.append(_work_both_ways(sample, [frames[n].position for n in numbers], section, movement))
+    if rig.axes and len(raised) > 1 and min(len(clouds[0]) for clouds in raised[:2]) >= LEAST_RAISED_POINTS:
+        as_said, other_way = (float(np.median(KDTree(a).query(b)[0])) for a, b in zip(*raised[:2], strict=True))
+        scan.lasers_apart_mm = as_said, other_way
     figures_of = profiles.on_a_turntable if movement.is_turn else profiles.on_a_bed
     thinning, shown = traced.point_count // SHOWN_POINTS + 1, set(spread(range(len(frames)), SHOWN_PROFILES))
     near, far = np.multiply(rig.depth_mm, (1 - EXTRAPOLATED_SHARE, 1 + EXTRAPOLATED_SHARE))
@@ -124,6 +97,7 @@ def measure(
         add_row(frame, scan.figures[-1])
         scan.points += len(points)
         scan.extrapolated += int(np.count_nonzero((profile.depths < near) | (profile.depths > far)))
+        scan.below_bed += int(np.count_nonzero(profile.heights < -BELOW_BED_PX * section.mm_per_px))
         upright = (
             points
             if rig.axes
@@ -141,6 +115,18 @@ def measure(
         scan.volume_mm3 += float(widths @ [scan.figures[n].volume for n in numbers]) / len(of_laser)
         scan.unseen_mm2 += float(widths @ [scan.figures[n].unseen for n in numbers]) / len(of_laser)
     return scan
+
+
+def _work_both_ways(
+    sample: Sequence[Profile], positions: Sequence[float], section: Section, movement: Movement
+) -> list[Cloud]:
+    """The cloud of what stands on the bed, as the work is said to move, and if it moved the other way."""
+    raised = [each.points[each.heights > BELOW_BED_PX * section.mm_per_px] for each in sample]
+    placed = list(zip(raised, positions, strict=True))
+    return [
+        np.concatenate([_at_rest(points, way * at, movement.is_turn, section.travel) for points, at in placed])
+        for way in (1, -1)
+    ]
 
 
 def _at_rest(points: Cloud, position: float, is_turn: bool, travel: np.ndarray) -> Cloud:

@@ -18,6 +18,10 @@ FAR_RATIO = 2.0  # A stripe this many times as far off as the furthest board is 
 ON_BED_PX = 1.5
 BED_SHARE, BED_SLOPE = 0.2, 0.35  # A known bed is looked for within this share of its distance, and at up to this sine.
 LEAST_BED_POINTS = 20
+LEAST_LOWER_SHARE = 0.05  # Of the light. A level with less, below the widest one, is a reflection or a gap.
+# A bed that shows along less than this share of the line, and rises by less than this, keeps its calibrated slope.
+# Its own would be mostly noise, which grows across the work.
+SHORT_BED_SHARE, LEVEL_PX = 0.5, 0.5
 BELOW_BED_PX = 6
 END_POINTS, MOST_SAG_PX = 40, 7
 LEAST_LEFT_SHARE = 0.25  # A stripe with less than this to itself is a reflection throughout.
@@ -145,29 +149,34 @@ class Section:
         if axes:
             placed = _chosen(placed, np.abs(placed.heights) < BED_SHARE * np.linalg.norm(axes.origin))
         flat = np.column_stack([placed.along, placed.heights])
-        bed = fitting.consensus(flat, tolerance_mm, fitting.widest, BED_SLOPE if axes else 1)
-        if bed is None or (is_bed := np.abs(bed.across(flat)) <= tolerance_mm).sum() < LEAST_BED_POINTS:
+        if (bed := _bed_among(flat, tolerance_mm, is_calibrated=axes is not None)) is None:
             return
+        is_bed = np.abs(bed.across(flat)) <= tolerance_mm
         self.shows_bed, levels = True, placed.heights[is_bed]
+        reach_mm = np.ptp(placed.along[is_bed])
+        is_short = reach_mm < SHORT_BED_SHARE * np.ptp(placed.along)
+        is_level = bool(axes and is_short and reach_mm * abs(bed.direction[1]) < LEVEL_PX * self.mm_per_px)
+        if is_level:
+            bed = Straight(bed.point, np.array([1.0, 0]))
         if axes and axes.source != "guess":
             self.bed_offset_mm = float(max(np.percentile(levels, (5, 95)), key=abs))
         if axes and axes.source == "gauges":
-            self._creep = self._creep_of(placed.light["pixel"][is_bed])
-        elif self._rig.on_turntable:
-            self._bed = Straight(np.array([0, np.median(levels)]), self._bed.direction)
+            self._creep = self._creep_of(placed.light["pixel"][is_bed], is_level)
+        elif self._rig.on_turntable:  # `along` still counts from the axis.
+            self._bed = Straight(bed.point - bed.direction * bed.point[0] / bed.direction[0], bed.direction)
         else:
-            self._bed = Straight(bed.point, bed.direction * np.sign(bed.direction[0]))
+            self._bed = bed
 
-    def _creep_of(self, on_bed: Points) -> np.ndarray:
+    def _creep_of(self, on_bed: Points, is_level: bool) -> np.ndarray:
         """The shift in the frame, and its slope, that puts the bed's light back where the gauges had it.
 
         The gauges lay on the bed itself, and a bed does not rise. So it is the laser or the camera that has turned.
         """
         assert self._rig.axes
         line = rigs.line_in_frame(self._rig.camera, self._plane, np.array([0, 0, 1, self._rig.axes.origin[2]]))
-        return np.outer(
-            np.polynomial.polynomial.polyfit(on_bed @ self._along_line, rigs.distances(line, on_bed), 1), line[:2]
-        )
+        shifts = rigs.distances(line, on_bed)
+        creep = (shifts.mean(), 0) if is_level else np.polyfit(on_bed @ self._along_line, shifts, 1)[::-1]
+        return np.outer(creep, line[:2])
 
     def _bounding_cylinder(self, light: np.ndarray) -> tuple[float, float] | None:
         """Whatever is on a turntable comes round to the laser's side of the axis. Walls and ceilings never do."""
@@ -208,6 +217,29 @@ class Section:
             if is_kept[stripe].any():
                 claimed.append((rays[stripe].min(), rays[stripe].max()))
         return is_kept
+
+
+def _bed_among(flat: Points, tolerance_mm: float, is_calibrated: bool) -> Straight | None:
+    """The widest straight line among rows of along and height, or else a likelier one below it.
+
+    Work that lies against a fence leaves the bed on one side alone. The widest line is then the work's top, or runs
+    from that down to the bed. A lower line is likelier if it is nearer the calibrated bed, or with none, better lit.
+    """
+
+    def is_on(line: Straight) -> np.ndarray:
+        return np.abs(line.across(flat)) <= tolerance_mm
+
+    def merit(line: Straight) -> float:
+        return -fitting.rms(flat[is_on(line), 1]) if is_calibrated else float(is_on(line).sum())
+
+    bed, candidates, least_points = None, flat, float(LEAST_BED_POINTS)
+    while line := fitting.consensus(candidates, tolerance_mm, fitting.widest, BED_SLOPE if is_calibrated else 1):
+        line = Straight(line.point, line.direction * np.copysign(1, line.direction[0]))
+        if is_on(line).sum() < least_points or (bed and merit(line) <= merit(bed)):
+            break
+        bed, least_points = line, max(LEAST_BED_POINTS, LEAST_LOWER_SHARE * len(flat))
+        candidates = candidates[bed.across(candidates) < -2 * tolerance_mm]
+    return bed
 
 
 def stripes_of(light: np.ndarray) -> list[slice]:

@@ -112,6 +112,43 @@ def test_heights_count_from_the_bed_in_the_frames_which_is_told_to_have_moved(cl
     assert float(rows[0]["height_mm"]) == pytest.approx(10, abs=0.1) and "bed up to 6.0 mm above" in said
 
 
+def against_a_fence(height_mm):
+    """A plate that leaves only a quarter of the line on the bed, all at one end."""
+    return View().profile(lambda x, y: height_mm * (y > -42) * (np.abs(x) < 15))
+
+
+def test_work_that_hides_the_bed_on_one_side_has_its_height(cli, rig_file):
+    _, (row,), _, said = scan(cli, rig_file, [against_a_fence(12)])
+    assert float(row["height_mm"]) == pytest.approx(12, abs=0.15) and "calibration puts it" not in said
+
+    made.write(Path("heights.csv"), "file,height_mm\n" + "".join(f"{h}.png,{h}\n" for h in (5, 15, 30)))
+    for height in (5, 15, 30):
+        made.save(Path(f"blocks/{height}.png"), against_a_fence(height))
+    cli("calibrate", "--input=blocks", "--heights=heights.csv", "--mm_per_px=0.38")
+    _, (row,), _, _ = scan(cli, "rig.json", [against_a_fence(12)])
+    assert float(row["height_mm"]) == pytest.approx(12, rel=0.05)  # Blocks can't show how this lens bends the line.
+
+
+def test_missing_files_and_dark_frames_are_told(cli):
+    for number in (7, 8, 9, 10, 11, 14):
+        made.save(Path(f"frames/belt{number}.png"), View().profile(rendered.block(10)) * (number != 8))
+    said = cli("scan", f"--rig={STORED}", "--input=frames", "--travel_mm=1", "--output=out").err
+    assert "missing between belt11 and belt14" in said and "No line was found in 1 of the 6 frames" in said
+
+
+def test_two_lasers_show_that_the_work_moved_the_other_way(cli):
+    stated = json.loads(STORED.read_text())
+    stated["planes"].append(np.add(stated["planes"][0], (0, 0, 0, 20)).tolist())  # 20 mm further from the camera.
+    made.write(Path("rig.json"), stated)
+    for number, travel in enumerate(range(-36, 17, 4)):
+        made.save(Path(f"frames/{number}_laser1.png"), View().profile(rendered.block(10), travel))
+        further = View(eye=(190, 4, 240), target=(20, 0, 22))
+        made.save(Path(f"frames/{number}_laser2.png"), further.profile(rendered.block(10), travel + 20))
+    flags = "scan", "--rig=rig.json", "--input=frames", "--output=out"
+    assert "doubled" not in cli(*flags, "--travel_mm=4").err
+    assert "Change the sign of the travel" in cli(*flags, "--travel_mm=-4").err
+
+
 def test_a_troughed_belt_is_measured_from_its_empty_picture_at_measured_positions(cli, rig_file):
     made.save(Path("empty.png"), View().profile(lambda x, y: y**2 / 500))
     made.write(Path("at.csv"), "File;Travel (mm)\r\n0.png;0\r\n2.png;4,5\r\n1.png;1,5\r\n")
@@ -166,7 +203,7 @@ def test_a_turntable_is_found_and_an_off_centre_cylinder_is_scanned_on_it(cli):
         },
     )
     said = cli("calibrate", "--input=boards", *BOARD, "--turntable", "--camera=camera.yaml")
-    assert json.loads(said.out)["turn_deg"] == pytest.approx(65, abs=0.2)
+    assert json.loads(said.out)["turn_deg"] == pytest.approx(65, abs=0.2) and "anticlockwise" in said.err
 
     def frame(degrees):
         x, y, _ = Rotation.from_euler("z", degrees, degrees=True).apply((8, 0, 0))
@@ -195,12 +232,15 @@ def test_poses_that_fix_no_plane_and_a_wrong_board_are_refused(cli, boards):
     assert "nearer to the camera and further" in said and not Path("rig.json").exists()
 
 
-def test_a_line_off_its_board_is_left_out_and_named(cli, boards):
+def test_two_lines_off_their_boards_are_left_out_and_named(cli, boards):
     shutil.copytree(boards, "boards")
-    lifted = View().light(np.linspace((0, -40, 50), (0, 40, 50), 2000))
-    unlit = View().board(np.array([0.0, 0, 30]), rendered.tilted(10, 30), lit=False)
-    made.save(Path("boards/e.png"), (unlit + lifted).clip(0, 255).astype(np.uint8))
-    assert "Left out e.png, as its line is" in cli("calibrate", "--input=boards", *BOARD).err
+    for name, tilt in (("e", 30), ("f", 34)):
+        lifted = View().light(np.linspace((0, -40, 50), (0, 40, 50), 2000))
+        unlit = View().board(np.array([0.0, 0, 30]), rendered.tilted(10, tilt), lit=False)
+        made.save(Path(f"boards/{name}.png"), (unlit + lifted).clip(0, 255).astype(np.uint8))
+    said = cli("calibrate", "--input=boards", *BOARD).err
+    assert "Left out e.png, as its line is" in said and "Left out f.png, as its line is" in said
+    assert said.count("Left out") == 2
     assert_measures_truly("rig.json", within_px=0.2)
 
 
