@@ -40,8 +40,8 @@ def _of_the_bed(scan: Scan, rig: Rig) -> Iterator[str]:
             )
     if (share := scan.below_bed / max(1, scan.points)) >= TOLD_BELOW_SHARE:
         yield (
-            f"{share:.0%} of the points lie below what was taken for the {bed}. Unless they are of the floor, the "
-            f"heights are wrong. Give --empty, to show the {bed}."
+            f"{share:.0%} of the points lie below what was taken for the {bed}. Unless they are of its edge or the "
+            f"floor, the heights are wrong. Give --empty, to show the {bed}."
         )
 
 
