@@ -95,7 +95,7 @@ def with_close_ups(frame: Rgb, truth: Truth, found: Truth | None = None) -> Rgb:
     if found and truth.present and found.present and (len(shown) > 2 or max(map(len, shown)) > 2):
         places = np.array([_furthest(truth, found), _furthest(found, truth)])
     for row, centre in enumerate(places):
-        left, top = centre.round().astype(int) - CLOSE_UP_PIXELS // 2
+        left, top = (round(float(place)) - CLOSE_UP_PIXELS // 2 for place in centre)
         close = whole.crop((left, top, left + CLOSE_UP_PIXELS, top + CLOSE_UP_PIXELS))
         close = close.resize((side, side), Image.Resampling.NEAREST)
         for shapes, colour, ring_px in layers:
