@@ -57,7 +57,7 @@ def test_rotated_photographs_come_upright(orientation):
 )
 def test_every_colour_mode_reads_as_rgb(mode, name):
     picture = Image.fromarray(UPRIGHT)
-    (picture.quantize() if mode == "P" else picture.convert(mode)).save(
+    (picture.quantize(method=Image.Quantize.MEDIANCUT) if mode == "P" else picture.convert(mode)).save(
         name, **{"quality": 100} if "jp" in name else {}
     )
     np.testing.assert_allclose(images.to_rgb(images.read(Path(name))), UPRIGHT, atol=3)
