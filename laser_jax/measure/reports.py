@@ -16,6 +16,7 @@ from laser_jax.media.inputs import Source
 from laser_jax.report import page, plots
 
 PICTURE_PX = 800
+MAP_CELLS, SIDE_CELLS = 240, 120  # Along the longer side of the height map, and of the cloud's three smaller views.
 USED, UNUSED, MARK = (0, 230, 255), (255, 220, 0), (255, 0, 255)
 LEGEND = "Cyan is the light that was used, and yellow is other light."
 NO_POINTS = np.empty((0, 2))
@@ -68,7 +69,7 @@ def _drawn(sources: list[Source], why_left_out: str, light: Points, used: Points
 
 def _height_map(cloud: np.ndarray) -> bytes:
     figure, (panel,) = plots.new_figure(1, width=10, height=5)
-    figure.colorbar(_scatter(panel, cloud, (0, 1), cloud[:, 2]), label="height, mm")
+    figure.colorbar(_projected(panel, cloud, (0, 1), cloud[:, 2], MAP_CELLS), label="height, mm")
     return plots.svg(figure)
 
 
@@ -77,16 +78,23 @@ def _three_sides(cloud: np.ndarray) -> bytes:
     for panel, axes, towards in zip(
         panels, ((0, 2), (1, 2), (0, 1)), (-cloud[:, 1], cloud[:, 0], cloud[:, 2]), strict=True
     ):
-        _scatter(panel, cloud, axes, towards)
+        _projected(panel, cloud, axes, towards, SIDE_CELLS)
     return plots.svg(figure)
 
 
-def _scatter(panel: Any, cloud: np.ndarray, axes: tuple[int, int], nearness: np.ndarray) -> Any:
-    """Nearer points are drawn last, and brighter."""
-    order = np.argsort(nearness)
+def _projected(panel: Any, cloud: np.ndarray, axes: tuple[int, int], nearness: np.ndarray, cells: int) -> Any:
+    """Each cell of a grid shows its nearest point, and nearer is brighter. Drawing every point would take seconds."""
+    places = cloud[:, axes]
+    low, cell_mm = places.min(axis=0), float(np.ptp(places, axis=0).max()) / cells or 1.0
+    columns, rows = ((places - low) / cell_mm).astype(int).T
+    nearest = np.full((rows.max() + 1, columns.max() + 1), np.nan, np.float32)
+    np.fmax.at(nearest, (rows, columns), nearness)
+    high = low + cell_mm * np.array(nearest.shape[::-1])
+    image = panel.imshow(nearest, origin="lower", extent=(low[0], high[0], low[1], high[1]), interpolation="none")
     panel.set(xlabel=f"{'xyz'[axes[0]]}, mm", ylabel=f"{'xyz'[axes[1]]}, mm")
     panel.set_aspect("equal", adjustable="datalim")
-    return panel.scatter(*cloud[order][:, axes].T, c=nearness[order], s=2, marker="s", linewidths=0, rasterized=True)
+    panel.autoscale()
+    return image
 
 
 def _profiles(curves: Mapping[str, Points]) -> bytes:
