@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -70,17 +70,16 @@ def measure(
         laser: [n for n, frame in enumerate(frames) if frame.laser == laser]
         for laser in sorted({frame.laser for frame in frames})
     }
-    sampled = {laser: spread(numbers, SAMPLE_FRAMES) for laser, numbers in of_laser.items()}
-    scan, spans, raised = Scan({}), {}, []
-    for laser, numbers in sampled.items():
-        lights = [traced.light(n) for n in numbers]
+    scan, spans, samples = Scan({}), {}, []
+    for laser, numbers in of_laser.items():
+        sampled = spread(numbers, SAMPLE_FRAMES)
+        lights = [traced.light(n) for n in sampled]
         section = scan.sections[laser] = Section(rig, laser, lights, empty, depth_mm)
         sample = [section.profile(light, LeftOut()) for light in lights]
         spans[laser] = profiles.usual_span(sample, movement.is_turn, section.mm_per_px)
-        raised.append(_work_both_ways(sample, [frames[n].position for n in numbers], section, movement))
-    if rig.axes and len(raised) > 1 and min(len(clouds[0]) for clouds in raised[:2]) >= LEAST_RAISED_POINTS:
-        as_said, other_way = (float(np.median(KDTree(a).query(b)[0])) for a, b in zip(*raised[:2], strict=True))
-        scan.lasers_apart_mm = as_said, other_way
+        samples.append(_Sample(section, sample, [frames[n].position for n in sampled]))
+    if rig.axes and len(samples) > 1:
+        scan.lasers_apart_mm = _lasers_apart_mm(samples[0], samples[1], movement.is_turn)
     figures_of = profiles.on_a_turntable if movement.is_turn else profiles.on_a_bed
     thinning, shown = traced.point_count // SHOWN_POINTS + 1, set(spread(range(len(frames)), SHOWN_PROFILES))
     near, far = np.multiply(rig.depth_mm, (1 - EXTRAPOLATED_SHARE, 1 + EXTRAPOLATED_SHARE))
@@ -117,16 +116,31 @@ def measure(
     return scan
 
 
-def _work_both_ways(
-    sample: Sequence[Profile], positions: Sequence[float], section: Section, movement: Movement
-) -> list[Cloud]:
-    """The cloud of what stands on the bed, as the work is said to move, and if it moved the other way."""
-    raised = [each.points[each.heights > BELOW_BED_PX * section.mm_per_px] for each in sample]
-    placed = list(zip(raised, positions, strict=True))
-    return [
-        np.concatenate([_at_rest(points, way * at, movement.is_turn, section.travel) for points, at in placed])
-        for way in (1, -1)
-    ]
+class _Sample(NamedTuple):
+    """Some frames of one laser."""
+
+    section: Section
+    profiles: list[Profile]
+    positions: list[float]
+
+    def work(self, is_turn: bool, sign: int) -> Cloud:
+        """The cloud of what stands on the bed, if each position is multiplied by `sign`."""
+        floor_mm, clouds = BELOW_BED_PX * self.section.mm_per_px, []
+        for profile, position in zip(self.profiles, self.positions, strict=True):
+            raised = profile.points[profile.heights > floor_mm]
+            clouds.append(_at_rest(raised, sign * position, is_turn, self.section.travel))
+        return np.concatenate(clouds)
+
+
+def _lasers_apart_mm(first: _Sample, second: _Sample, is_turn: bool) -> tuple[float, float] | None:
+    """The median distance between two lasers' clouds, as the work is said to move, and if it moved the other way."""
+    distances = []
+    for sign in (1, -1):
+        one, other = first.work(is_turn, sign), second.work(is_turn, sign)
+        if min(len(one), len(other)) < LEAST_RAISED_POINTS:
+            return None
+        distances.append(float(np.median(KDTree(one).query(other)[0])))
+    return distances[0], distances[1]
 
 
 def _at_rest(points: Cloud, position: float, is_turn: bool, travel: np.ndarray) -> Cloud:

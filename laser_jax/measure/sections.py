@@ -174,8 +174,8 @@ class Section:
         """
         assert self._rig.axes
         line = rigs.line_in_frame(self._rig.camera, self._plane, np.array([0, 0, 1, self._rig.axes.origin[2]]))
-        shifts = rigs.distances(line, on_bed)
-        creep = (shifts.mean(), 0) if is_level else np.polyfit(on_bed @ self._along_line, shifts, 1)[::-1]
+        along, shifts = on_bed @ self._along_line, rigs.distances(line, on_bed)
+        creep = (shifts.mean(), 0) if is_level else np.polynomial.polynomial.polyfit(along, shifts, 1)
         return np.outer(creep, line[:2])
 
     def _bounding_cylinder(self, light: np.ndarray) -> tuple[float, float] | None:

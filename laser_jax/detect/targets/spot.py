@@ -41,6 +41,7 @@ LEVEL_STEP = 4  # Each level of the search is this much coarser than the last. A
 SMALLEST_LEVEL_PX = 24  # A smaller level would leave most of the reader's window black.
 FIRST_PEAKS = 3  # So many of each level are read at first.
 TURNED_PEAKS = 2  # Of all levels together. A dot has seldom more than one rival.
+FURTHER_TURNS = (1, 2, 3)  # The quarter turns in which those are read again.
 BATCHES = (1, FIRST_PEAKS, 64, 512)  # The nets are compiled for these numbers of dots. The last is the most.
 SAME_DOT_PX = 6  # Two finds this close, in pixels of the coarser one's level, are one dot.
 
@@ -205,11 +206,13 @@ def _read_closely(scan: Scan, views: AnyArray, is_coarse: np.ndarray, first_opin
 
     upright = read(views, is_coarse)
     surest = arrays.top_k(first_opinion + upright, min(TURNED_PEAKS, len(views)))
-    is_surest = (surest.astype(np.float32)[:, None] == np.arange(len(views), dtype=np.float32)).astype(np.float32)
     chosen = arrays.rows_at(views.reshape(len(views), -1), surest).reshape(-1, *views.shape[1:])
-    turned = xp.concatenate([xp.rot90(chosen, turns, axes=(2, 3)) for turns in (1, 2, 3)])
-    others = read(turned, xp.tile(is_surest @ is_coarse, 3)).reshape(3, -1)
-    return upright + ((others - is_surest @ upright).sum(axis=0) / 4) @ is_surest
+    turned = xp.concatenate([xp.rot90(chosen, turns, axes=(2, 3)) for turns in FURTHER_TURNS])
+    # A product with this picks the surest out, and one from the other side puts them back, in a way that exports.
+    one_hot = (surest.astype(np.float32)[:, None] == np.arange(len(views), dtype=np.float32)).astype(np.float32)
+    turned_logits = read(turned, xp.tile(one_hot @ is_coarse, len(FURTHER_TURNS))).reshape(len(FURTHER_TURNS), -1)
+    to_mean = (turned_logits - one_hot @ upright).sum(axis=0) / (1 + len(FURTHER_TURNS))
+    return upright + to_mean @ one_hot
 
 
 def _views(scan: Scan, factor: int, points: AnyArray) -> AnyArray:
