@@ -64,6 +64,11 @@ def cross(a: Any, b: Any) -> Any:
     return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
 
 
+def as_complex(vectors: Points) -> np.ndarray:
+    """As x + iy. The product with a conjugate then holds the dot product as its real part, and the cross product."""
+    return np.ascontiguousarray(vectors, float).view(complex)[:, 0]
+
+
 def runs(mask: Bool[np.ndarray, " vertices"]) -> list[slice]:
     """The unbroken stretches where a sequence is true."""
     padded = np.concatenate([[False], mask, [False]])

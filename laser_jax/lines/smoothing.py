@@ -14,7 +14,8 @@ KERNEL_SIGMAS = 3  # A kernel reaches this far to either side.
 
 def blurred(curve: Points, sigma: float) -> Points:
     """A Gaussian mean over neighbouring points. It cuts bends a little."""
-    return _filtered(curve, _gaussian(sigma))
+    radius = _radius(sigma)
+    return ndimage.correlate1d(_continued(curve, radius), _gaussian(sigma), axis=0)[radius:-radius]
 
 
 def fitted(curve: Points, sigmas: Sequence[float] | np.ndarray) -> Points:
@@ -23,23 +24,26 @@ def fitted(curve: Points, sigmas: Sequence[float] | np.ndarray) -> Points:
     That keeps real ripples, and averages noise away. Points within the first σ share their noise, so they are left
     out of the prediction too.
     """
-    normals = polylines.normals(curve)
+    reach = _radius(max(sigmas))
+    continued = polylines.as_complex(_continued(curve, reach))
+    places, across = continued[reach:-reach], polylines.as_complex(polylines.normals(curve)).conj()
+
+    def predicted(sigma: float, left_out: int = -1) -> np.ndarray:
+        spare = reach - _radius(sigma)
+        return np.correlate(continued[spare : len(continued) - spare], _parabolic(sigma, left_out))
 
     def held_out_error(sigma: float) -> float:
-        misses = (_filtered(curve, _parabolic(sigma, left_out=int(sigmas[0]))) - curve) * normals
-        return float(np.square(misses[:, 0] + misses[:, 1]).sum())
+        misses = ((predicted(sigma, left_out=int(sigmas[0])) - places) * across).real
+        return misses @ misses
 
-    return _filtered(curve, _parabolic(min(sigmas, key=held_out_error)))
+    return predicted(min(sigmas, key=held_out_error)).view(float).reshape(-1, 2)
 
 
-def _filtered(curve: Points, kernel: np.ndarray) -> Points:
-    """Beyond each end the curve is continued by its own half turn, so the ends stay where they are."""
-    radius = len(kernel) // 2
-    if radius < len(curve):  # The same as below, without its overhead.
-        padded = np.concatenate([2 * curve[0] - curve[radius:0:-1], curve, 2 * curve[-1] - curve[-2::-1][:radius]])
-    else:
-        padded = np.pad(curve, ((radius, radius), (0, 0)), mode="reflect", reflect_type="odd")
-    return ndimage.correlate1d(padded, kernel, axis=0)[radius:-radius]
+def _continued(curve: Points, count: int) -> Points:
+    """Beyond each end the curve is continued by its own half turn, so smoothing leaves the ends where they are."""
+    if count < len(curve):  # The same as below, without its overhead.
+        return np.concatenate([2 * curve[0] - curve[count:0:-1], curve, 2 * curve[-1] - curve[-2::-1][:count]])
+    return np.pad(curve, ((count, count), (0, 0)), mode="reflect", reflect_type="odd")
 
 
 @functools.lru_cache(maxsize=256)
@@ -49,7 +53,7 @@ def _gaussian(sigma: float) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=256)
-def _parabolic(sigma: float, left_out: int = -1) -> np.ndarray:
+def _parabolic(sigma: float, left_out: int) -> np.ndarray:
     """The value at 0 of a parabola that is fitted with Gaussian weights, as a weight for each point."""
     offsets = _offsets(sigma)
     weights = _gaussian(sigma) * (np.abs(offsets) > left_out)
@@ -59,5 +63,8 @@ def _parabolic(sigma: float, left_out: int = -1) -> np.ndarray:
 
 
 def _offsets(sigma: float) -> np.ndarray:
-    radius = max(1, int(KERNEL_SIGMAS * sigma))
-    return np.arange(-radius, radius + 1)
+    return np.arange(-_radius(sigma), _radius(sigma) + 1)
+
+
+def _radius(sigma: float) -> int:
+    return max(1, int(KERNEL_SIGMAS * sigma))

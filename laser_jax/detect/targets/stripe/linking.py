@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
 from laser_jax.lines import joining
-from laser_jax.lines.polylines import dot
+from laser_jax.lines.polylines import as_complex, dot
 
 DUPLICATE = 0.55  # Several cells give nearly the same point. Of those this close along a line, the surest is kept.
 LONGEST_LINK = 1.9  # Kept points lie up to about 1.5 cells apart, so anything longer is a gap.
@@ -61,9 +61,9 @@ def chains(points: LinePoints, least_odds: float = 0) -> Chains:
 
 def _distinct(points: LinePoints) -> Int[np.ndarray, " kept"]:
     """Non-maximum suppression. The points of a wide line scatter across it, so there it reaches further sideways."""
-    places, tangents = _complex(points.places), _complex(points.tangents)
+    places, tangents = as_complex(points.places), as_complex(points.tangents)
     sideways = np.maximum(DUPLICATE, points.widths / 3)
-    first, second = _pairs(points.places, np.hypot(DUPLICATE, sideways.max()))
+    first, second = _pairs(_tree(points.places), np.hypot(DUPLICATE, sideways.max()))
     step = (places[second] - places[first]) * tangents[first].conj()
     same = np.flatnonzero((np.abs(step.real) < DUPLICATE) & (np.abs(step.imag) < sideways[first]))
     first, second = first[same], second[same]
@@ -79,7 +79,8 @@ def _distinct(points: LinePoints) -> Int[np.ndarray, " kept"]:
 
 def _possible_links(points: LinePoints) -> Int[np.ndarray, "links 2"]:
     """Cheapest first: plain links, then those through crossings, then those round corners."""
-    near = _Links.between(points, *_pairs(points.places, LONGEST_CORNER + points.widths.max() / 4))
+    tree = _tree(points.places)
+    near = _Links.between(points, *_pairs(tree, LONGEST_CORNER + points.widths.max() / 4))
     plain = (near.sidestep < near.leeway) & (near.turn > GENTLE_TURN) & (near.length < LONGEST_LINK + near.width / 4)
     corner = (near.turn <= GENTLE_TURN) & (near.length < LONGEST_CORNER + near.width / 4)
     plain_links = near.cheapest_first(plain)
@@ -87,12 +88,12 @@ def _possible_links(points: LinePoints) -> Int[np.ndarray, "links 2"]:
     is_loose = np.ones(2 * len(points.places), bool)
     is_loose[plain_links] = False
     loose = np.flatnonzero(is_loose[::2] | is_loose[1::2])
-    first, second = loose[_pairs(points.places[loose], LONGEST_CROSSING + points.widths.max())]
+    first, second = loose[_pairs(_tree(points.places[loose]), LONGEST_CROSSING + points.widths.max())]
     far = _Links.between(points, first, second)
     crossing = (far.sidestep < far.leeway + CROSSING_DRIFT * far.length) & (far.turn > STRAIGHT_ON)
     crossing &= (far.length < LONGEST_CROSSING + far.width) & is_loose[far.ends].all(axis=1)
     if crossing.any():
-        crossing[crossing] = _is_crossed(points, first[crossing], second[crossing])
+        crossing[crossing] = _is_crossed(points, tree, first[crossing], second[crossing])
     return np.concatenate([plain_links, far.cheapest_first(crossing), near.cheapest_first(corner)])
 
 
@@ -105,7 +106,7 @@ class _Links(NamedTuple):
 
     @classmethod
     def between(cls, points: LinePoints, first: np.ndarray, second: np.ndarray) -> "_Links":
-        places, tangents = _complex(points.places), _complex(points.tangents)
+        places, tangents = as_complex(points.places), as_complex(points.tangents)
         step, leaving, arriving = places[second] - places[first], tangents[first], tangents[second]
         leaves_forward, arrives_forward = (step * leaving.conj()).real > 0, (step * arriving.conj()).real > 0
         leaving, arriving = np.where(leaves_forward, leaving, -leaving), np.where(arrives_forward, arriving, -arriving)
@@ -127,25 +128,20 @@ class _Links(NamedTuple):
         return self.ends.take(chosen[np.argsort((self.length + SIDESTEP_COST * self.sidestep)[chosen])], axis=0)
 
 
-def _is_crossed(points: LinePoints, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _is_crossed(points: LinePoints, tree: KDTree, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Whether another line passes between two points, which explains why there are none of their own between them."""
     middle = (points.places[first] + points.places[second]) / 2
     half_length = np.hypot(*(points.places[first] - middle).T)
-    distances, nearby = _tree(points.places).query(middle, k=range(1, 7))
+    distances, nearby = tree.query(middle, k=6)
     nearby = nearby.clip(0, len(points.places) - 1)
     runs_across = np.abs(dot(points.tangents[nearby], points.tangents[first, None])) < STRAIGHT_ON
     return (runs_across & (distances < half_length[:, None] + 1)).any(axis=1)
 
 
-def _pairs(places: np.ndarray, radius: float) -> Int[np.ndarray, "2 pairs"]:
-    return _tree(places).query_pairs(radius, output_type="ndarray").T.copy()
+def _pairs(tree: KDTree, radius: float) -> Int[np.ndarray, "2 pairs"]:
+    return tree.query_pairs(radius, output_type="ndarray").T.copy()
 
 
 def _tree(places: np.ndarray) -> KDTree:
-    """It is asked only once, so it is built the quick way."""
+    """It is asked once or twice, so it is built the quick way."""
     return KDTree(places, balanced_tree=False, compact_nodes=False)
-
-
-def _complex(vectors: np.ndarray) -> np.ndarray:
-    """As x + iy. The product with a conjugate then holds the dot product as its real part, and the cross product."""
-    return vectors[:, 0] + 1j * vectors[:, 1]

@@ -98,15 +98,22 @@ def _searched(scan: Scan, factor: int) -> Maps:
     """A frame is searched again at a quarter of the size if its lines are very wide, and at twice it if they crowd."""
     logit_count = 0 if scan.nets.has_reader else 1  # To veto with the laser off. A reader does that more closely.
     maps = scan.maps(factor, logit_count)
-    is_lit, log_widths = maps.values[..., LINE] > SURE_LOGIT, maps.values[..., LOG_WIDTH]
-    if is_lit.any() and np.median(log_widths[is_lit]) > np.log(VERY_WIDE_PX):
+    rows, columns = _cells_above(maps, SURE_LOGIT)
+    log_widths = maps.values[rows, columns, LOG_WIDTH]
+    if np.count_nonzero(log_widths > np.log(VERY_WIDE_PX)) > len(log_widths) / 2:
         coarser = scan.maps(4 * factor, logit_count)  # A net that has learnt only such lines may see none in it.
         return coarser if coarser.values[..., LINE].max() > SURE_LOGIT else maps
     if maps.factor == 1:
         return maps
-    is_thin = is_lit & (log_widths < np.log(CROWDED_WIDTH_CELLS * maps.stride * maps.reduction))
-    thin_nearby = cv2.boxFilter(is_thin.view(np.uint8), -1, (CROWD_CELLS, CROWD_CELLS), normalize=False)
+    is_thin = np.zeros(maps.values.shape[:2], np.uint8)
+    is_thin[rows, columns] = log_widths < np.log(CROWDED_WIDTH_CELLS * maps.stride * maps.reduction)
+    thin_nearby = cv2.boxFilter(is_thin, -1, (CROWD_CELLS, CROWD_CELLS), normalize=False)
     return scan.maps(factor / 2, logit_count) if thin_nearby.max() > CROWDED_SHARE * CROWD_CELLS**2 else maps
+
+
+def _cells_above(maps: Maps, logit: float) -> tuple[np.ndarray, np.ndarray]:
+    """Their rows and columns. This is several times quicker than `np.nonzero`."""
+    return np.divmod(np.flatnonzero(maps.values[..., LINE] > logit), maps.values.shape[1])
 
 
 def _probability(evidence: float, even_evidence: float) -> float:
@@ -115,10 +122,9 @@ def _probability(evidence: float, even_evidence: float) -> float:
 
 def _line_points(maps: Maps, least_confidence: float) -> LinePoints:
     """In cells."""
-    is_likely = (maps.values[..., LINE] > float(special.logit(max(least_confidence, 0.01)))) & ~maps.outside()
-    rows, columns = np.divmod(np.flatnonzero(is_likely), is_likely.shape[1])
+    rows, columns = _cells_above(maps, float(special.logit(max(least_confidence, 0.01))))
     values = maps.values[rows, columns].astype(float)
-    clear = np.flatnonzero(np.hypot(*values[:, DIRECTION].T) > CLEAR_DIRECTION)
+    clear = np.flatnonzero((np.hypot(*values[:, DIRECTION].T) > CLEAR_DIRECTION) & ~maps.outside()[rows, columns])
     surest = clear[np.argsort(-values[clear, LINE], kind="stable")[:MOST_POINTS]]
     values = values[surest]
     return LinePoints(
