@@ -17,7 +17,6 @@ Usage: laser-jax [VERB] --flag=value ...
 `laser-jax VERB --help` shows a verb's flags, with an example.
 """
 
-import importlib
 import logging
 import os
 import re
@@ -47,7 +46,7 @@ def run(arguments: Sequence[str]) -> int:
         if verb not in VERBS:
             raise UserError(f"{verb!r} is not a verb. Use one of: {', '.join(VERBS)}.")
         parsed = parsing.parse(verb, rest)
-        importlib.import_module(f"laser_jax.commands.{verb}").run(*parsed)
+        runtime.import_for_good(f"laser_jax.commands.{verb}").run(*parsed)
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt as stop:

@@ -1,8 +1,11 @@
-"""Process-wide settings: quiet native libraries, the cache folder and the memory allocator."""
+"""Process-wide settings: quiet native libraries, the cache folder, the memory allocator and the garbage collector."""
 
 import ctypes
+import gc
+import importlib
 import os
 import platform
+import sys
 from pathlib import Path
 from types import ModuleType
 
@@ -37,6 +40,18 @@ def keep_freed_memory() -> None:
         mallopt(arena_max, 1)
         mallopt(mmap_threshold, 256 << 20)
         mallopt(trim_threshold, 512 << 20)
+
+
+def import_for_good(name: str) -> ModuleType:
+    """What JAX and Flax define is never garbage. Searching it again and again would take a tenth of a short command."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[name]
 
 
 def import_tensorflow() -> ModuleType:
