@@ -83,18 +83,21 @@ def through_commands(stills: list[np.ndarray]) -> None:
                 for number, frame in enumerate(moving):
                     add(frame, number / 25)
                     images.write(root / f"folder/{number}.jpg", [frame])
+            with video.writer(root / "still.mp4") as add:
+                add(frames[0], 0)
 
             def predict(source: str, root: Path = root) -> float:
                 flags = f"--input={root / source}", f"--output={root / 'out'}", "--nooverlays"
                 return seconds(command, "predict", "--model=stripe", *flags)
 
             predict("clip.mp4")  # It fills the cache of compiled programs.
-            start = min(predict("folder/0.jpg") for _ in range(ROUNDS))
-            for kind, source, peer in (
-                ("a video", "clip.mp4", steger_on_video),
-                ("a folder", "folder", steger_on_folder),
+            for kind, source, one_frame, peer in (
+                ("a video", "clip.mp4", "still.mp4", steger_on_video),
+                ("a folder", "folder", "folder/0.jpg", steger_on_folder),
             ):
-                ours, theirs = predict(source) - start, seconds(peer, root / source)
+                times = [(predict(one_frame), predict(source), seconds(peer, root / source)) for _ in range(ROUNDS)]
+                start, whole, theirs = np.median(times, axis=0)
+                ours = whole - start
                 rate = len(frames) * HELD_FRAMES / ours
                 print(f"| {kind} at {name} | {rate:.0f} | {theirs / ours:.2f} | {start:.1f} s |", flush=True)
 
