@@ -6,6 +6,7 @@ code in JAX. That code takes `xp = namespace(array)` in place of `np`, and uses 
 
 from typing import Any
 
+import cv2
 import jax
 import numpy as np
 
@@ -78,11 +79,18 @@ def interpolated(image: AnyArray, places: AnyArray) -> AnyArray:
     return (upper * (1 - downward) + lower * downward).reshape(*places.shape[:-1], channels)
 
 
+def padded(image: AnyArray, before: int, below: int, right: int, fill: float = 0) -> AnyArray:
+    """A map or an RGB image with a border. `before` is its width both above and on the left."""
+    if isinstance(image, np.ndarray):  # Several times as quick as numpy's.
+        return cv2.copyMakeBorder(image, before, below, before, right, cv2.BORDER_CONSTANT, value=(fill,) * 3)
+    return jax.numpy.pad(image, ((before, below), (before, right), (0, 0))[: image.ndim], constant_values=fill)
+
+
 def neighbourhood_max(values: AnyArray) -> AnyArray:
     """The largest of each cell and its eight neighbours."""
     xp = namespace(values)
-    padded = xp.pad(values, 1, constant_values=-1e4)
-    tall = xp.maximum(xp.maximum(padded[:-2], padded[1:-1]), padded[2:])
+    framed = padded(values, 1, 1, 1, fill=-1e4)
+    tall = xp.maximum(xp.maximum(framed[:-2], framed[1:-1]), framed[2:])
     return xp.maximum(xp.maximum(tall[:, :-2], tall[:, 1:-1]), tall[:, 2:])
 
 

@@ -41,12 +41,13 @@ def peaks(maps: Maps, channel: int, count: int) -> tuple[AnyArray, AnyArray]:
     xp = arrays.namespace(maps.values)
     logits = xp.where(maps.outside(), NOTHING_LOGIT, maps.values[..., channel]).clip(NOTHING_LOGIT, -NOTHING_LOGIT)
     odds = xp.exp(logits)
-    padded = xp.pad(odds, 1)
+    padded = arrays.padded(odds, 1, 1, 1)
     tall = padded[:-2] + padded[1:-1] + padded[2:]
     mass = tall[:, :-2] + tall[:, 1:-1] + tall[:, 2:]
     peak_mass = xp.where(logits == arrays.neighbourhood_max(logits), mass, 0).ravel()
     # A tiny frame may have fewer cells than `count`.
-    index = xp.minimum(arrays.top_k(xp.pad(peak_mass, (0, count), constant_values=-1), count), logits.size - 1)
+    with_spares = xp.concatenate([peak_mass, np.full(count, -1, np.float32)])
+    index = xp.minimum(arrays.top_k(with_spares, count), logits.size - 1)
 
     columns = logits.shape[1]
     row = xp.floor((index.astype(np.float32) + 0.5) / columns)

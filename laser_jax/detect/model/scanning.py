@@ -118,7 +118,7 @@ class Scan:
             rows, columns = (_tile_spans(length, self._tiling.side, self._tiling.overlap) for length in lengths)
         else:
             rows, columns = ([_whole_span(length, BLOCK // self.nets.reduction)] for length in lengths)
-        canvas = _padded(image, margin, rows[-1].stop - height - margin, columns[-1].stop - width - margin)
+        canvas = arrays.padded(image, margin, rows[-1].stop - height - margin, columns[-1].stop - width - margin)
 
         # All tiles are dispatched before any is read, so that the device never waits for Python.
         tiles = {
@@ -162,12 +162,6 @@ def halved(image: AnyArray) -> AnyArray:
 def enlarged_points(points: AnyArray, factor: float) -> AnyArray:
     """The same places in a frame that is `factor` times as large."""
     return (points + 0.5) * factor - 0.5
-
-
-def _padded(image: AnyArray, before: int, below: int, right: int) -> AnyArray:
-    if isinstance(image, np.ndarray):  # Several times as quick as numpy's.
-        return cv2.copyMakeBorder(image, before, below, before, right, cv2.BORDER_CONSTANT)
-    return arrays.namespace(image).pad(image, ((before, below), (before, right), (0, 0)))
 
 
 @dataclasses.dataclass(frozen=True)
