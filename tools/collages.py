@@ -3,7 +3,8 @@
     python tools/collages.py FOLDER COUNT
 
 Each is a turned and zoomed photograph under "dead leaves" (Achddou et al., 2021): overlapping shapes of every size. A
-leaf is cut from another photograph, or has a weave, which few of the photographs show.
+leaf is cut from another photograph, or has a weave, which few of the photographs show. Some collages get the faint
+grain and the light JPEG of a good photograph, so that the net learns to keep those.
 """
 
 import functools
@@ -15,7 +16,9 @@ import joblib
 import numpy as np
 from PIL import Image
 
+from laser_jax.restore import degradations
 from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
+from laser_jax.synthetic.codecs import to_bytes
 from laser_jax.synthetic.drawing import Field, Size, blurred, ellipse_distance, noise, turned_grid
 from laser_jax.synthetic.light import Scene, window
 
@@ -23,6 +26,8 @@ SIDE = 256
 GREY_SHARE = 0.6  # So that `denoise` learns both kinds.
 BARE_SHARE = 0.45  # These have no leaves.
 WOVEN_SHARE = 0.25  # Of leaves.
+FINISHED_SHARE = 0.4  # These look as a good camera or scanner gives them.
+GRAIN = (1 / 255, 5 / 255)  # Its deviation. The camera's noise that `denoise` takes out begins near the top of this.
 ZOOMS = (1, 0.85, 0.7, 0.55, 0.4)
 
 
@@ -75,6 +80,17 @@ def add_leaf(picture: Scene, rng: Rng, sources: list[np.ndarray], radius: float)
     part += (0.5 - outside / log_uniform(rng, 1, 3)).clip(0, 1)[..., None] * (leaf - part)
 
 
+def finished(picture: Scene, rng: Rng) -> Scene:
+    """Sharpened, grainy and lightly compressed, each by chance."""
+    detail = picture - degradations.blurred(picture, rng.uniform(0.5, 1.5))
+    picture = picture + sometimes(rng, 0.5, rng.uniform(0, 1.5)) * detail
+    in_brightness, colour_share = rng.standard_normal((SIDE, SIDE, 1)), sometimes(rng, 0.6, rng.uniform(0, 2))
+    grain = in_brightness + colour_share * rng.standard_normal(picture.shape)
+    grain = degradations.blurred(grain, rng.uniform(0.25, 0.8))
+    picture = picture + sometimes(rng, 0.75, log_uniform(rng, *GRAIN)) * grain / grain.std()
+    return degradations.compressed(picture, 1, rng.uniform(75, 98)) if rng.random() < 0.6 else picture
+
+
 def write(folder: Path, number: int) -> None:
     rng, sources = np.random.default_rng(number), photos(folder)
     picture = cutting(rng, sources, (SIDE, SIDE))
@@ -82,10 +98,10 @@ def write(folder: Path, number: int) -> None:
     for radius in sorted((log_uniform(rng, 1.5, 90) for _ in range(count)), reverse=True):
         add_leaf(picture, rng, sources, radius)
     if rng.random() < GREY_SHARE:
-        picture = picture @ rng.dirichlet([1, 2, 0.5])
-    Image.fromarray((255 * picture.clip(0, 1)).round().astype(np.uint8)).save(
-        folder / f"{number}.png", compress_level=1
-    )
+        picture = picture @ rng.dirichlet([1, 2, 0.5])[:, None]
+    if rng.random() < FINISHED_SHARE:
+        picture = finished(picture, rng)
+    Image.fromarray(to_bytes(picture).squeeze()).save(folder / f"{number}.png", compress_level=1)
 
 
 if __name__ == "__main__":

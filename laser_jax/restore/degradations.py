@@ -20,9 +20,13 @@ KEYS = ("blur", "poisson", "noise", "jpeg", "degradation")  # Of `config.data`, 
 LARGEST = {"blur": 20, "poisson": 1e9, "noise": 1000, "jpeg": 100}
 
 # The mix that the bundled denoiser learns from. The rest have a camera's noise.
-CLEAN_SHARE, MOST_NOISE = 0.05, 58 / 255
-WHITE_NOISE_IN_GREY, WHITE_NOISE_IN_COLOUR = 0.77, 0.45
+CLEAN_SHARE = 0.12
+WHITE_NOISE_IN_GREY, WHITE_NOISE_IN_COLOUR = 0.73, 0.42
 RAW_SHARE = 0.4  # Of a camera's noise in colour.
+# Anything fainter than these would look like a good photograph's own grain and JPEG, which are to be kept.
+WHITE_NOISE = 3 / 255, 58 / 255
+LEAST_CAMERA_NOISE = 0.018
+BEST_JPEG_WITHOUT_NOISE = 60
 
 
 def level(stated: Any, key: str) -> Level:
@@ -68,16 +72,16 @@ def by_function(image: Pixels, peak: float, name: str, rng: Rng) -> Pixels:
 
 
 def any_noise(image: Pixels, rng: Rng) -> Pixels:
-    """None, white noise of any level, or a camera's. A grey image stays grey."""
+    """None, white noise, or a camera's. A grey image stays grey."""
     is_grey = not np.ptp(image[::4, ::4], axis=2).any()
     clean, kind = image[..., :1] if is_grey else image, rng.random()
     if kind < CLEAN_SHARE:
         return image
     if kind < CLEAN_SHARE + (WHITE_NOISE_IN_GREY if is_grey else WHITE_NOISE_IN_COLOUR):
-        noisy = clean + np.float32(rng.uniform(0, MOST_NOISE)) * rng.standard_normal(clean.shape, np.float32)
+        noisy = clean + np.float32(rng.uniform(*WHITE_NOISE)) * rng.standard_normal(clean.shape, np.float32)
         noisy = noisy.clip(0, 1) if rng.random() < 0.3 else noisy
     elif not is_grey and rng.random() < RAW_SHARE:
-        noisy = sensor.with_raw_noise(clean, rng, log_uniform(rng, 0.01, 0.08))
+        noisy = sensor.with_raw_noise(clean, rng, log_uniform(rng, LEAST_CAMERA_NOISE, 0.08))
         noisy = compressed(noisy, 1, rng.uniform(70, 98)) if rng.random() < 0.7 else noisy
     else:
         noisy = _with_camera_noise(clean, rng)
@@ -93,8 +97,10 @@ def _with_camera_noise(image: Pixels, rng: Rng) -> Pixels:
     light = image.clip(0) ** np.float32(sensor.GAMMA) + np.float32(log_uniform(rng, 0.005, 0.1))
     # The deviation of the light is its root, and the tone curve's slope scales that.
     deviation = light ** np.float32(1 / sensor.GAMMA - 0.5) * np.minimum(1, 0.3 + 8 * image)
-    noisy = (image + np.float32(sometimes(rng, 0.85, log_uniform(rng, 0.006, 0.09))) * deviation * noise).clip(0, 1)
-    return compressed(noisy, 1, rng.uniform(25, 95)) if rng.random() < 0.6 else noisy
+    amount = sometimes(rng, 0.85, log_uniform(rng, LEAST_CAMERA_NOISE, 0.09))
+    noisy = (image + np.float32(amount) * deviation * noise).clip(0, 1)
+    quality = rng.uniform(25, 95 if amount else BEST_JPEG_WITHOUT_NOISE)
+    return compressed(noisy, 1, quality) if rng.random() < 0.6 else noisy
 
 
 FUNCTIONS: dict[str, Degradation] = {"any_noise": any_noise}

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 from skimage import data, restoration
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
@@ -26,9 +27,19 @@ def denoise():
     return laser_jax.load("denoise")
 
 
+def is_all_but_unchanged(before, after):
+    return np.sqrt(np.mean((after - before.astype(float)) ** 2)) < 255 * 10 ** (-42 / 20)
+
+
 def test_denoise_leaves_a_clean_photograph_alone(denoise, photo):
-    change = denoise(photo) - photo.astype(float)
-    assert np.sqrt(np.mean(change**2)) < 255 * 10 ** (-42 / 20)
+    assert is_all_but_unchanged(photo, denoise(photo))
+
+
+def test_denoise_keeps_the_faint_grain_of_a_good_jpeg(denoise, photo):
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=photo.shape), 0.6, axes=(0, 1))
+    Image.fromarray((photo + 3 * grain / grain.std()).round().clip(0, 255).astype(np.uint8)).save("a.jpg", quality=92)
+    saved = np.asarray(Image.open("a.jpg"))
+    assert is_all_but_unchanged(saved, denoise(saved))
 
 
 @pytest.mark.parametrize("level", [10, 50])
