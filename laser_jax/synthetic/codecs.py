@@ -15,9 +15,9 @@ def to_bytes(scene: Scene) -> Rgb:
     return (scene.clip(0, 1) * 255 + 0.5).astype(np.uint8)
 
 
-def jpeg(frame: Rgb, quality: int) -> io.BytesIO:
+def jpeg(frame: Rgb, quality: int, subsampling: str = "4:2:0") -> io.BytesIO:
     file = io.BytesIO()
-    Image.fromarray(frame).save(file, "JPEG", quality=quality)
+    Image.fromarray(frame).save(file, "JPEG", quality=quality, subsampling=subsampling)
     file.seek(0)
     return file
 

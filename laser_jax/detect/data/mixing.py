@@ -28,6 +28,7 @@ MAX_EXAMPLES = 50  # Real targets that are measured, for the rendered ones to im
 # Independent streams of random numbers under one seed. `training.sampling` uses 0 and 1.
 PLACING_STREAM, DRAWING_STREAM, REHEARSAL_STREAM = 2, 3, 4
 JPEG_QUALITIES = 60, 98  # Each rendered scene gets one from this range, as cameras differ.
+NEARLY_LOSSLESS = 100, "4:4:4"  # The quality and the subsampling for a camera that does not compress.
 REHEARSAL_SIZE = 256, 256
 
 
@@ -91,7 +92,8 @@ def rendered_scene(target: Target, rng: Rng, size: Size, photos: Photos = ()) ->
     """As a JPEG file, and its labels."""
     scene = target.render(rng, size, photos)
     shapes = itertools.starmap(Shape, itertools.zip_longest(scene.shapes, scene.widths_px))
-    return codecs.jpeg(scene.pixels, int(rng.integers(*JPEG_QUALITIES))), Truth(tuple(shapes), tuple(scene.ignored))
+    encoding = (int(rng.integers(*JPEG_QUALITIES)), "4:2:0") if scene.is_compressed else NEARLY_LOSSLESS
+    return codecs.jpeg(scene.pixels, *encoding), Truth(tuple(shapes), tuple(scene.ignored))
 
 
 def _longest_shape(truth: Truth) -> Points:

@@ -24,6 +24,7 @@ class Labelled:
     shapes: list[Curve]  # A spot's centre, a beam's two ends, or the vertices of each stripe.
     widths_px: list[float] = dataclasses.field(default_factory=list)  # Of the stripes.
     ignored: list[Curve] = dataclasses.field(default_factory=list)  # Polygons around doubtful light.
+    is_compressed: bool = True  # Whether its camera would store it with loss.
 
 
 def of_plain_frame(pixels: Rgb, points: Curve | None) -> Labelled:

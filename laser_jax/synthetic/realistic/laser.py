@@ -35,6 +35,7 @@ class Laser:
     is_clean: bool = False  # A good laser on a smooth surface is even, with no speckle and hardly a glow.
     bounce_share: float = 0.15  # How likely its light is to glow on one side.
     translucent_share: float = 0.15  # And how likely it is to fall on something that lights up from within.
+    coma: float = 0  # A cheap lens gives the line a tail on one side, with this share of its light.
 
     @classmethod
     def random(cls, rng: Rng, camera: Camera, power: float, sigma: float) -> "Laser":
@@ -71,7 +72,7 @@ class Laser:
         reflectance = (surfaces @ (self.colour / self.colour.sum())) ** 2 + BLACKEST_SURFACE
         typical = (reflectance * irradiance).sum() / (irradiance.sum() + 1e-6) + 1e-6
         on_surface = (reflectance / typical) ** np.float32(rng.uniform(-0.2, 1.4)).clip(0, 1)
-        light = irradiance * on_surface
+        light = self._with_coma(rng, irradiance) * on_surface
         glow = np.zeros_like(light)
         scatter = min(1, GLARING_POWER / self.power) * (0.3 if self.is_clean else 1)
         if rng.random() < 0.75:  # The lens and translucent surfaces scatter light nearby.
@@ -82,10 +83,19 @@ class Laser:
             glow += log_uniform(rng, 0.2, 1.5) * blurred(light, self.sigma + rng.uniform(4, 14)) * on_surface.clip(0, 2)
         if rng.random() < self.bounce_share:  # Light bounces off a block's face, and so glows on one side alone.
             spread = rng.uniform(4, 16)
-            aside = np.eye(2, 3)
-            aside[:, 2] = rng.choice([-1, 1], 2) * rng.uniform(1, 2.5, 2) * spread
-            glow += log_uniform(rng, 0.02, 0.3) * cv2.warpAffine(blurred(light, spread), aside, size)
+            aside = rng.choice([-1, 1], 2) * rng.uniform(1, 2.5, 2) * spread
+            glow += log_uniform(rng, 0.02, 0.3) * _shifted(blurred(light, spread), aside)
         light += scatter * glow
         if not self.is_clean and rng.random() < 0.75:
             light *= np.exp(log_uniform(rng, 0.08, 0.6) * noise(rng, size, log_uniform(rng, 1, 3 + self.sigma / 6)))
         return light[..., None] * self.colour
+
+    def _with_coma(self, rng: Rng, irradiance: Field) -> Field:
+        if not self.coma:
+            return irradiance
+        tail = blurred(irradiance, self.sigma * rng.uniform(0.5, 1.5))
+        return irradiance + self.coma * _shifted(tail, rng.normal(0, 1.5 * self.sigma, 2))
+
+
+def _shifted(light: Field, by_px: Float[np.ndarray, "2"]) -> Field:
+    return cv2.warpAffine(light, np.column_stack([np.eye(2), by_px]), light.shape[::-1])

@@ -33,9 +33,10 @@ RING_SHARE = 0.03
 RULED_SHARE = 0.22  # A scanner's line on a flat surface follows a row or a column as exactly as a drawn box does.
 RULED_ON_A_BOARD, RULED_IN_A_SCANNER = 0.8, 0.6  # The same share where most surfaces are flat.
 # The shares of frames with stripes that have each kind of scene.
-SETTINGS = {"any": 0.6, "toy": 0.08, "seam": 0.06, "board": 0.09, "daylight": 0.08, "scanner": 0.09}
+SETTINGS = {"any": 0.54, "toy": 0.08, "seam": 0.06, "board": 0.09, "daylight": 0.08, "scanner": 0.09, "bench": 0.06}
 REFLECTED_SHARE = 0.06
 ALONG_SQUARES_SHARE = 0.15  # Of frames, those with a printed edge under a line. It tempts the centre towards the white.
+LOPSIDED_SHARE = 0.5  # Of lasers that are not clean. Without them, a net would place a line by its faint tails.
 DAZZLING_SHARE = 0.1  # Of lasers, those so bright that only a thin rim beside their white core keeps its colour.
 LABEL_TOLERANCE_PX = 0.05  # How far a label's straight segments may stray from the curve.
 
@@ -49,6 +50,8 @@ def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
         sheets, spacing = [[piece] for piece in paths.ruled(rng, shot.size, shot.heading)], np.inf
     else:
         sheets, spacing = _sheets(rng, shot, laser.sigma)
+    if not laser.is_clean and rng.random() < LOPSIDED_SHARE:
+        laser = dataclasses.replace(laser, coma=rng.uniform(0.1, 0.5))
     evenness = rng.uniform(0, 0.6) if np.isinf(spacing) and not is_ruled else rng.uniform(0.6, 1)
     irradiance = np.zeros(shot.size[::-1], np.float32)
     for number, sheet in enumerate(sheets):
@@ -57,12 +60,12 @@ def stripe_frame(rng: Rng, size: Size, photos: Photos = ()) -> Labelled:
     pieces = [piece for sheet in sheets for piece in sheet]
     if laser.sigma < 4 and np.isinf(spacing) and rng.random() < ALONG_SQUARES_SHARE:
         edge = max(pieces, key=len) if pieces else paths.hanging_wire(rng, shot.size)
-        shot.darken(surfaces.squares_along(rng, shot.size, edge, stray_px=1.5 * laser.sigma))
+        shot.darken(surfaces.squares_along(rng, shot.size, edge, stray_px=1.5 * laser.sigma), irradiance)
     if pieces and laser.sigma < 4 and rng.random() < REFLECTED_SHARE:
         irradiance += _reflection(rng, shot, laser, max(pieces, key=len))
     lit, unlit = _expose(rng, shot, laser, irradiance)
 
-    result = Labelled(shot.finish(lit, rng), [])
+    result = Labelled(shot.finish(lit, rng), [], is_compressed=shot.is_compressed)
     enlargement = size[0] / shot.size[0]
     for piece in pieces:
         clarity = labels.visibility(shot.camera, lit, unlit, piece, laser.sigma, spacing / 2)
@@ -113,14 +116,18 @@ def _setting(rng: Rng, size: Size, photos: Photos) -> tuple[Shot, Laser, float]:
     if kind == "seam":
         shot = Shot.of_a_seam(rng, size)
         return shot, Laser.random(rng, shot.camera, shot.laser_power(rng, 8), log_uniform(rng, 0.5, 3)), RULED_SHARE
-    if kind == "board":
+    if kind == "board":  # A camera on a robot's hand comes so close that the line is very wide.
         shot = Shot.of_a_board(rng, size)
-        laser = Laser.random(rng, shot.camera, shot.laser_power(rng, 4), log_uniform(rng, 0.7, 4))
+        laser = Laser.random(rng, shot.camera, shot.laser_power(rng, 4), log_uniform(rng, 0.7, 12))
         return shot, laser, RULED_ON_A_BOARD
     if kind == "scanner":  # The line is dazzling, and lights up the faces of what it falls on.
         shot = Shot.in_a_scanner(rng, size)
         laser = Laser.random(rng, shot.camera, log_uniform(rng, 4, 300), log_uniform(rng, 0.7, 3))
         return shot, dataclasses.replace(laser, bounce_share=0.5), RULED_IN_A_SCANNER
+    if kind == "bench":  # The line is well exposed, so its centre can be found to a few hundredths of a pixel.
+        shot = Shot.on_a_bench(rng, size)
+        laser = Laser.random(rng, shot.camera, log_uniform(rng, 0.2, 1.2), log_uniform(rng, 0.6, 10))
+        return shot, dataclasses.replace(laser, is_clean=rng.random() < 0.7), RULED_SHARE
     if kind == "daylight":  # It leaves only a faint, thin line.
         shot = Shot.in_daylight(rng, size, photos)
         return shot, Laser.random(rng, shot.camera, log_uniform(rng, 0.15, 2), log_uniform(rng, 0.38, 1.5)), RULED_SHARE

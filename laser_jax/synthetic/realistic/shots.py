@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from laser_jax.media.images import Rgb
-from laser_jax.synthetic import codecs, scenery
+from laser_jax.synthetic import codecs, scenery, sensor
 from laser_jax.synthetic.camera import Camera
 from laser_jax.synthetic.chance import Rng, log_uniform
 from laser_jax.synthetic.drawing import Curve, Field, Size, noise, resized
@@ -32,6 +32,7 @@ class Shot:
     white: float  # How bright a white surface is, in the same units.
     heading: float  # The angle at which a laser line runs, if the shot has one.
     in_plant: bool
+    is_compressed: bool = True
 
     @classmethod
     def random(cls, rng: Rng, frame_size: Size, photos: Photos, plant_share: float, beads: float = 0.8) -> "Shot":
@@ -102,6 +103,16 @@ class Shot:
         return dataclasses.replace(shot, camera=dataclasses.replace(shot.camera, whitening_px=whitening_px))
 
     @classmethod
+    def on_a_bench(cls, rng: Rng, size: Size) -> "Shot":
+        """An even surface, by an industrial camera that does not sharpen, hide its noise or compress."""
+        gamma, exposure = rng.choice([1, sensor.GAMMA]), log_uniform(rng, 0.05, 0.8)
+        camera = Camera(grey=rng.random() < GREY_SHARE, gamma=gamma, noise_levels=log_uniform(rng, 1, 10), is_raw=True)
+        picture = surfaces.bare_wall(rng, size).clip(0, 1)
+        picture += np.float32(rng.uniform(0.5, 1)) * (picture.mean() - picture)
+        scene = (picture * np.float32(exposure)) ** np.float32(gamma)
+        return cls(camera, picture, scene, size, exposure**gamma, _heading(rng), in_plant=False, is_compressed=False)
+
+    @classmethod
     def of_gravel(cls, rng: Rng, size: Size, photos: Photos) -> "Shot":
         """Soil, coal or a rough seam, strewn with pale crumbs."""
         picture = surfaces.any_surfaces(rng, size, photos, heading=0) * np.float32(rng.uniform(0.2, 0.9))
@@ -138,10 +149,11 @@ class Shot:
     def size(self) -> Size:
         return self.unlit.shape[1], self.unlit.shape[0]
 
-    def darken(self, kept: Field) -> None:
-        """Print on the scene, which keeps this share of its brightness."""
-        self.surfaces[:] *= kept[..., None]
-        self.unlit[:] *= kept[..., None] ** np.float32(self.camera.gamma)
+    def darken(self, kept: Field, irradiance: Field) -> None:
+        """Print on the scene, which keeps this share of its brightness. Ink dims a laser just as it does the room."""
+        reflected = kept ** np.float32(self.camera.gamma)
+        self.unlit[:] *= reflected[..., None]
+        irradiance *= reflected
 
     def laser_power(self, rng: Rng, brightest: float) -> float:
         """Anything from a little more than the scene's own light up to `brightest`."""
@@ -158,7 +170,7 @@ class Shot:
         if self.white > DARK_WHITE:  # On black, nothing would tell a drawn line from a laser's.
             in_colour = PLANT_OVERLAYS if self.in_plant else OTHER_OVERLAYS
             overlays.add_any(frame, rng, GREY_OVERLAYS if self.camera.grey else in_colour)
-        if rng.random() < 0.15:
+        if rng.random() < 0.15 and self.is_compressed:
             frame = codecs.h264(frame, int(rng.integers(20, 33)))
         if self.camera.grey:
             frame = cv2.cvtColor(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
