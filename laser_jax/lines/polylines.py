@@ -69,6 +69,10 @@ def as_complex(vectors: Points) -> np.ndarray:
     return np.ascontiguousarray(vectors, float).view(complex)[:, 0]
 
 
+def from_complex(numbers: np.ndarray) -> Points:
+    return numbers.view(float).reshape(-1, 2)
+
+
 def runs(mask: Bool[np.ndarray, " vertices"]) -> list[slice]:
     """The unbroken stretches where a sequence is true."""
     padded = np.concatenate([[False], mask, [False]])

@@ -10,6 +10,8 @@ from laser_jax.lines import polylines
 from laser_jax.lines.polylines import Points
 
 KERNEL_SIGMAS = 3  # A kernel reaches this far to either side.
+# Some noise is shared beyond the points that are left out, and flatters a small σ. So errors are divided by σ to this.
+SMOOTHNESS_PRIOR = 0.4  # Rendered lines are traced no better with more.
 
 
 def blurred(curve: Points, sigma: float) -> Points:
@@ -34,9 +36,9 @@ def fitted(curve: Points, sigmas: Sequence[float] | np.ndarray) -> Points:
 
     def held_out_error(sigma: float) -> float:
         misses = ((predicted(sigma, left_out=int(sigmas[0])) - places) * across).real
-        return misses @ misses
+        return misses @ misses / sigma**SMOOTHNESS_PRIOR
 
-    return predicted(min(sigmas, key=held_out_error)).view(float).reshape(-1, 2)
+    return polylines.from_complex(predicted(min(sigmas, key=held_out_error)))
 
 
 def _continued(curve: Points, count: int) -> Points:
