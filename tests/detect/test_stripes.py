@@ -158,7 +158,6 @@ def test_a_line_longer_than_one_strip_is_still_one_stripe(detector):
     assert stripe.length_px == pytest.approx(5000, abs=6) and np.abs(stripe.points[:, 1] - 30.4).max() < 0.3
 
 
-@pytest.mark.xfail(strict=True, reason="Along the very edge of a row of squares, the centre leans by 0.6 px.")
 def test_the_centre_does_not_lean_towards_white_squares(detector):
     y, x = np.mgrid[: SIZE[1], : SIZE[0]]
     reflectance = ndimage.gaussian_filter(np.where((x // 30 + y // 30) % 2, 0.75, 0.3), 0.8)

@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import export
 from jaxtyping import Array, Float
 
 from laser_jax.detect.model.nets import COLOUR_GAIN, Stem, contrast_kernel, he_normal, near_zero
@@ -14,17 +15,12 @@ from laser_jax.models.layers import space_to_depth
 
 # Where a strip's samples lie across its line, in steps: one apart in the middle, and out to 28 at its edges.
 ACROSS = np.array([place + 0.0035 * place**3 for place in np.arange(-15.5, 16)], np.float32)
-SAMPLE_SPACING = np.gradient(ACROSS)
-POWERS = ACROSS[:, None] ** np.arange(3, dtype=np.float32)
-TO_EACH_SAMPLE = np.tile(np.eye(3, dtype=np.float32), len(ACROSS))
-SUM_OF_CHANNELS = np.eye(len(ACROSS), dtype=np.float32).repeat(3, axis=0)
 STEPS_IN_A_WIDTH = 6  # A step is a pixel, or for a wide line this share of its width. So all wide lines look alike.
 TOKEN_ROWS = 4  # Most of the work is done on this many rows at a time.
 NO_CHAIN = -1  # Marks the tokens that only fill a strip up.
 FAINTEST_CONTRAST = 0.05  # A row with less is not amplified any further, as it holds only noise.
 POOL_PRIOR_TOKENS = 4  # A mean over a chain or a frame counts this many zeros too, so it also tells how much was seen.
 TYPICAL_WIDTH = 4.0  # In steps.
-LEAST_CURVATURE = 0.003  # Damps Newton's step where the profile is nearly flat.
 
 
 class Reading(NamedTuple):
@@ -34,6 +30,10 @@ class Reading(NamedTuple):
     offset: Any  # Of its centre, across the strip.
     width: Any  # The full width at half height.
     local_logit: Any  # The logit before the rest of the chain and of the frame is heard.
+    rough_offset: Any  # The offset before any measurement of the row's profile refines it.
+
+
+export.register_namedtuple_serialization(Reading, serialized_name="laser_jax.Reading")
 
 
 class StripReader(nn.Module):
@@ -63,11 +63,7 @@ class StripReader(nn.Module):
             return nn.Dense(width, kernel_init=he_normal, dtype=self.dtype)(flat).reshape(*x.shape[:-1], width)
 
         def residual(x: Array, gap: int) -> Array:
-            """Each token hears the two that lie `gap` tokens away, if they are of its own chain."""
-            is_same = (chains[:, :, gap:] == chains[:, :, :-gap])[..., None].astype(x.dtype)
-            earlier = jnp.pad(x[:, :, :-gap] * is_same, ((0, 0), (0, 0), (gap, 0), (0, 0)))
-            later = jnp.pad(x[:, :, gap:] * is_same, ((0, 0), (0, 0), (0, gap), (0, 0)))
-            return x + nn.relu(dense(jnp.concatenate([earlier, x, later], axis=-1), self.token_width)) / 2
+            return x + nn.relu(dense(with_neighbours(x, chains, gap), self.token_width)) / 2
 
         def to_rows(x: Array) -> Array:
             return x.reshape(*strips.shape[:3], -1)
@@ -91,13 +87,10 @@ class StripReader(nn.Module):
         x = residual(x, 1)
 
         rows = nn.relu(rows + to_rows(dense(x, TOKEN_ROWS * self.row_width)) / 2)
-        out = nn.Dense(7, kernel_init=near_zero)(rows.astype(jnp.float32))
+        out = nn.Dense(3, kernel_init=near_zero)(rows.astype(jnp.float32))
+        local_logit, offset = to_rows(local_logits)[..., 0], out[..., 1]
         width = TYPICAL_WIDTH * jnp.exp(out[..., 2].clip(-3, 3))
-        channel_weights, trust = nn.softmax(out[..., 4:]), nn.sigmoid(out[..., 3])
-        rough = out[..., 1]
-        offset = rough + trust * _newton_step(strips, channel_weights, *jax.lax.stop_gradient((rough, width)))
-        local_logit = to_rows(local_logits)[..., 0]
-        return Reading(local_logit + out[..., 0], offset, width, local_logit)
+        return Reading(local_logit + out[..., 0], offset, width, local_logit, rough_offset=offset)
 
     def _row_features(self, strips: Float[Array, "*rows across 3"]) -> Float[Array, "*rows features"]:
         """The shape of each row's profile at any contrast, beside that contrast and the row's mean colour."""
@@ -111,29 +104,14 @@ class StripReader(nn.Module):
         return nn.relu(shape / contrast + nn.Dense(self.row_width)(context)).astype(self.dtype)
 
 
-def _newton_step(
-    strips: Float[Array, "*rows across 3"],
-    channel_weights: Float[Array, "*rows 3"],
-    offset: Float[Array, "*rows"],
-    width: Float[Array, "*rows"],
-) -> Float[Array, "*rows"]:
-    """The way to the peak of each profile, smoothed by a Gaussian G, as in Steger (1998): -(G' * p) / (G'' * p).
-
-    On an even surface this is more exact than a small net can learn to be. Beside an edge it leans towards the brighter
-    side, so the net says how far to trust it.
-    """
-    sigma = 0.42 * width + 0.5  # A Gaussian's σ is 0.42 of its width, and sampling adds a little.
-    distances = (ACROSS - offset[..., None]) / sigma[..., None]
-    window = SAMPLE_SPACING * jnp.exp(-0.5 * distances**2)
-    # On a CPU, sums along so short an axis are far quicker as products with constants.
-    samples = strips.reshape(*offset.shape, -1)
-    profiles = (samples * (channel_weights @ TO_EACH_SAMPLE)) @ SUM_OF_CHANNELS
-    of_window, of_light = window @ POWERS, (window * profiles) @ POWERS
-    # The profile's mean is taken out, as dense samples without end would do by themselves.
-    total = of_window[..., :1] + 1e-6
-    moments = (of_light - of_window * of_light[..., :1] / total) / total
-    slope, curvature = moments[..., 1] / sigma, (2 * offset * moments[..., 1] - moments[..., 2]) / sigma**2
-    return sigma * jnp.tanh(slope / (nn.relu(curvature) + LEAST_CURVATURE))
+def with_neighbours(
+    x: Float[Array, "frames strips n features"], chains: Float[Array, "frames strips n"], gap: int
+) -> Float[Array, "frames strips n 3*features"]:
+    """Each place's features between those of the two places `gap` away, which count only if they are of its chain."""
+    is_same = (chains[:, :, gap:] == chains[:, :, :-gap])[..., None].astype(x.dtype)
+    earlier = jnp.pad(x[:, :, :-gap] * is_same, ((0, 0), (0, 0), (gap, 0), (0, 0)))
+    later = jnp.pad(x[:, :, gap:] * is_same, ((0, 0), (0, 0), (0, gap), (0, 0)))
+    return jnp.concatenate([earlier, x, later], axis=-1)
 
 
 class DotReader(nn.Module):

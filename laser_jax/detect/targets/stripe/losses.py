@@ -68,11 +68,12 @@ def proposer_loss(maps: Float[Array, "batch rows columns 6"], batch: Batch) -> L
 def reader_loss(
     maps: Float[Array, "batch rows columns 6"], batch: Batch, key: jax.Array, read: Callable[..., Reading]
 ) -> LossTerms:
-    """Each term is a mean over the rows of the strips. The last two count where a line passes.
+    """Each term is a mean over the rows of the strips. The last three count where a line passes.
 
     laser       = BCE(logit, whether a labelled line passes) + the same of the local logit / 4
     centre      = [log(1 + |miss| / 0.25 steps) + log(1 + |miss, smoothed along the line| / 0.04 steps)] / 8, where
                   miss = offset - the way to that line. Prediction smooths too, so what survives that counts most
+    rough       = log(1 + |rough offset - the way to that line| / 0.25 steps) / 8
     exact_width = |log width - log true width| / 2, where the label states one
     """
     guides = _proposed_guides(jax.lax.stop_gradient(maps), batch, key)
@@ -100,6 +101,7 @@ def reader_loss(
         "centre": on_line
         * (jnp.log1p(jnp.abs(miss) / ROW_MISS) + jnp.log1p(jnp.abs(smoothed_miss) / SMOOTHED_MISS))
         / 8,
+        "rough": on_line * jnp.log1p(jnp.abs(reading.rough_offset - offset) / ROW_MISS) / 8,
         "exact_width": on_line * (width_px > 0) * jnp.abs(jnp.log(reading.width) - log_width) / 2,
     }
     return {name: 2 * jnp.mean(counted * term) for name, term in terms.items()}

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from laser_jax.detect import geometry
 from laser_jax.detect.detection import Detection
-from laser_jax.detect.model.readers import StripReader
+from laser_jax.detect.model.centring import CentringReader
 from laser_jax.detect.model.scanning import Scan, Tiling
 from laser_jax.detect.targets.base import CloseUp, Outcome, Outputs, Read, Target, rates
 from laser_jax.detect.targets.stripe import cell_points, losses, matching, tracing
@@ -43,7 +43,7 @@ class StripeTarget(Target):
     error_name = "length missed or wrongly marked, px"
 
     initial_maps = (EMPTY_LOGIT, 0, 0, 0, 0, float(np.log(TYPICAL_WIDTH_PX)))
-    reader = StripReader
+    reader = CentringReader
     measures_with_reader = True
     tiling = Tiling(side=384, overlap=64)
 
