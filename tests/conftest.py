@@ -23,11 +23,12 @@ os.environ.setdefault("XLA_FLAGS", " ".join(_flags))
 os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
 
 from laser_jax import main, runtime  # noqa: E402
-from tests import made  # noqa: E402
 
 runtime.silence_native_logs()
 runtime.cache_compilations()
 runtime.share_the_gpu()
+
+from tests import made  # noqa: E402
 
 
 @pytest.fixture(autouse=True)

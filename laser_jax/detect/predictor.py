@@ -2,12 +2,10 @@
 
 import abc
 import dataclasses
-import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +16,7 @@ from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.card import DetectorCard
 from laser_jax.detect.detection import Detection
 from laser_jax.detect.geometry import Crop
+from laser_jax.detect.programs import Apply, compiled, traced
 from laser_jax.detect.targets.base import Outputs
 from laser_jax.media import images
 from laser_jax.messages import UserError, some
@@ -25,7 +24,6 @@ from laser_jax.models.modules import Variables
 from laser_jax.models.saved import Saved
 
 Picture = str | os.PathLike[str] | np.ndarray  # An image, or its file.
-Apply = Callable[..., Any]  # `traced` or `compiled`.
 FRAMES_AT_ONCE = 2  # In threads: the nets run on one while Python traces the other. A third would wait for Python.
 
 
@@ -101,13 +99,3 @@ class Detector(abc.ABC):
         if isinstance(pixels, np.ndarray):
             pixels = np.ascontiguousarray(pixels)  # Or else each lookup of a few pixels would copy them all.
         return pixels, np.array(crop[:2], np.float32)
-
-
-def traced(net: nn.Module, method: Callable[..., Any], variables: Variables, *inputs: AnyArray, **fixed: Any) -> Any:
-    return net.apply(variables, *inputs, method=method, **fixed)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1), static_argnames="slots")
-def compiled(net: nn.Module, method: Callable[..., Any], variables: Variables, *inputs: AnyArray, **fixed: Any) -> Any:
-    with jax.default_matmul_precision("highest"):  # Otherwise a GPU or a TPU would round float32 to fewer bits.
-        return traced(net, method, variables, *inputs, **fixed)

@@ -15,7 +15,8 @@ from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.detection import Detection
 from laser_jax.detect.model.heatmaps import HeatMapNet
 from laser_jax.detect.model.scanning import Nets, Scan
-from laser_jax.detect.predictor import Apply, Detector, Picture, compiled
+from laser_jax.detect.predictor import Detector, Picture
+from laser_jax.detect.programs import Apply, compiled
 from laser_jax.detect.targets.base import Outputs, Target
 from laser_jax.media import images
 from laser_jax.media.images import Rgb
@@ -30,6 +31,9 @@ class HeatMapDetector(Detector):
     ) -> None:
         super().__init__(saved, crop, threshold)
         self.model = HeatMapNet.from_card(self.card)
+        is_built_in = all(type(part).__module__.startswith("laser_jax.") for part in (self.target, self.model.backbone))
+        recipe = repr((self.card.target, self.card.target_settings, self.card.model, self.card.second_stage))
+        self._compiled = functools.partial(compiled, recipe=recipe if is_built_in else "")
         self._laser_off_scan: Scan | None = None
         if self.target.measures_with_reader and not self.model.has_reader:
             params = self.variables["params"] | jax.device_put(bundled_reader(self.target))
@@ -47,10 +51,10 @@ class HeatMapDetector(Detector):
 
     def scan(self, frame: Rgb) -> Scan:
         """The nets' view of the frame's crop."""
-        return self._scan(self._cropped(frame)[0], compiled)
+        return self._scan(self._cropped(frame)[0], self._compiled)
 
     def _detect(self, pixels: np.ndarray) -> Detection:
-        return self.target.detect(self._scan(pixels, compiled), self.threshold)
+        return self.target.detect(self._scan(pixels, self._compiled), self.threshold)
 
     def _decode(self, pixels: AnyArray, apply: Apply) -> Outputs:
         return self.target.decode(self._scan(pixels, apply))

@@ -8,7 +8,8 @@ import numpy as np
 from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.detection import Detection
 from laser_jax.detect.original.net import RegressionDetector
-from laser_jax.detect.predictor import Apply, Detector, Picture, compiled
+from laser_jax.detect.predictor import Detector, Picture
+from laser_jax.detect.programs import Apply, compiled
 from laser_jax.detect.targets.base import Outputs
 from laser_jax.messages import UserError
 from laser_jax.models.modules import Variables
