@@ -25,6 +25,8 @@ DOUBT_DEVIATIONS = 3  # A bent board makes its marks err together, so the standa
 MOST_FOCAL_DOUBT = 0.05
 # Lines that lie closer together than this in the frame leave their plane free to turn about them.
 LEAST_SPREAD_PX = 2.0
+# Print beside a line can pull its trace aside all along it, which no wobble shows. It can't pull the centre by colour.
+COLOUR_PREFERENCE = 0.9  # So the trace is taken only if it has at most this share of that one's wobble.
 LEAST_FLATNESS = 10  # They spread this many times as far within their plane as out of it.
 
 
@@ -109,11 +111,11 @@ def _camera(
 
 
 def _choose_light(board: Board, poses: Sequence[Pose], camera: Camera) -> None:
-    """A line on a flat board is straight. So of the two ways to centre it, the straighter is the truer."""
+    """A line on a flat board is straight. So of the two ways to centre it, a clearly straighter one is the truer."""
     lit = [(pose, photo) for pose in poses for photo in pose.lasers.values()]
     traced = [pose.light_on_board(photo.points, board, camera) for pose, photo in lit]
     by_colour = [pose.light_on_board(photo.by_colour, board, camera) for pose, photo in lit]
-    chosen = min(traced, by_colour, key=lambda lines: wobble_px(lines, camera))
+    chosen = traced if wobble_px(traced, camera) <= COLOUR_PREFERENCE * wobble_px(by_colour, camera) else by_colour
     for (_, photo), pixels in zip(lit, chosen, strict=True):
         photo.used = pixels
         if not len(pixels):
