@@ -21,6 +21,7 @@ from laser_jax.messages import UserError, progress
 
 Pixels = Shaped[np.ndarray, "height width channels"]
 Rgb = UInt8[np.ndarray, "height width 3"]
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # Each channel's share of the brightness, by BT.601.
 
 pillow_heif.register_heif_opener()
 

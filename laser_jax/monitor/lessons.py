@@ -15,7 +15,7 @@ from laser_jax.detect.model import grey
 from laser_jax.detect.model.readers import ACROSS
 from laser_jax.lines import strips
 from laser_jax.lines.polylines import Points
-from laser_jax.media.images import Rgb
+from laser_jax.media.images import LUMA, Rgb
 from laser_jax.monitor import tracks
 from laser_jax.monitor.tracks import SEGMENT_ROWS, Ridge, Track
 from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
@@ -31,7 +31,6 @@ REACH_STEPS = 6.5  # A line this near a strip's middle is its own, and one that 
 ROW_NUMBERS = np.arange(SEGMENT_ROWS)
 VISIBLE_LEVELS = 8.0  # A fainter line is not counted, or the reader would learn to call bare scenery lit.
 GREY_SHARE = 0.15  # Of a colour camera's lessons, those that show it in night mode.
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Lesson(NamedTuple):

@@ -15,13 +15,13 @@ from jaxtyping import Array, Float
 
 from laser_jax.detect.model.nets import near_zero
 from laser_jax.detect.model.readers import ACROSS, TOKEN_ROWS, Reading, StripReader, with_neighbours
+from laser_jax.media.images import LUMA
 
 TO_MOMENTS = np.gradient(ACROSS) * ACROSS ** np.arange(3, dtype=np.float32)[:, None]  # Sums of xⁿ · p(x) · dx.
 BY_CHANNEL = np.eye(len(ACROSS) * 3, dtype=np.float32)[np.arange(len(ACROSS) * 3).reshape(-1, 3).T.ravel()]
 SIGMA_IN_A_WIDTH, SAMPLING_SIGMA = 0.42, 0.5  # A Gaussian's σ is 0.42 of its width, and sampling adds a little.
 SCALES = np.array([1, 0.7, 2, 1], np.float32)[:, None, None]  # Of that σ, for each view of a profile.
 BLACK_LEVEL = 0.03  # Added before the logarithm, which would otherwise stretch the noise of black without limit.
-LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # Codecs keep luma sharp, and blur colour.
 LEAST_CURVATURE, LEAST_CONTRAST = 0.001, 0.002  # They damp the steps where a profile is nearly flat.
 LARGEST_DISAGREEMENT, TELLING_DISAGREEMENT = 4, 0.05  # In σ. The net sees their logarithm, from about the second up.
 INITIAL_TRUST_LOGIT = 2.0
@@ -112,7 +112,7 @@ def _smoothed(
 
 def _newton_step(slope: Float[Array, "3 n"], curvature: Float[Array, "3 n"]) -> Float[Array, " n"]:
     """Each channel counts by how much of the line it shows. The step is at most one σ."""
-    weights = LUMA * (nn.relu(curvature) + 1e-4)
+    weights = LUMA[:, None] * (nn.relu(curvature) + 1e-4)  # Codecs keep luma sharp, and blur colour.
     total, slope, curvature = ((weights * each).sum(axis=0) for each in (1, slope, curvature))
     return jnp.tanh(slope / (nn.relu(curvature) + LEAST_CURVATURE * total))
 

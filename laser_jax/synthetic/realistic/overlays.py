@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
+from laser_jax.media.images import LUMA
 from laser_jax.synthetic.chance import Rng, log_uniform, sometimes
 from laser_jax.synthetic.drawing import Field, Size, blurred
 
 # How many of each are drawn on a frame, on average.
 CAPTIONS, BOXES, MARKERS = 0.06, 0.14, 0.03
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def add_any(frame: np.ndarray, rng: Rng, plenty: float) -> None:
