@@ -32,6 +32,7 @@ class Detector(abc.ABC):
 
     model: Any  # The linen module, which takes `variables`.
     laser_off: np.ndarray | None = None  # The view without the laser, once `against` has given one.
+    _recipe = ""  # All that sets the net apart, if its traced programs may be kept.
 
     def __init__(self, saved: Saved, crop: Sequence[int | str] | None = None, threshold: float | None = None) -> None:
         card = DetectorCard.of(saved.card)
@@ -56,7 +57,7 @@ class Detector(abc.ABC):
 
     def outputs(self, image: np.ndarray) -> Outputs:
         """What an export gives for this image, whether or not a target is present."""
-        return self._exported_outputs(images.to_rgb(image), compiled)
+        return self._exported_outputs(images.to_rgb(image), self._compiled)
 
     def traceable(self, frame: UInt8[Array, "height width #3"]) -> Outputs:
         """The same as one JAX function, for export."""
@@ -76,6 +77,9 @@ class Detector(abc.ABC):
     @abc.abstractmethod
     def _decode(self, pixels: AnyArray, apply: Apply) -> Outputs:
         """An export's outputs, likewise."""
+
+    def _compiled(self, *arguments: Any, **fixed: Any) -> Any:
+        return compiled(*arguments, recipe=self._recipe, **fixed)
 
     def _exported_outputs(self, frame: AnyArray, apply: Apply) -> Outputs:
         pixels, origin = self._cropped(frame)

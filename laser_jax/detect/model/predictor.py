@@ -16,7 +16,7 @@ from laser_jax.detect.detection import Detection
 from laser_jax.detect.model.heatmaps import HeatMapNet
 from laser_jax.detect.model.scanning import Nets, Scan
 from laser_jax.detect.predictor import Detector, Picture
-from laser_jax.detect.programs import Apply, compiled
+from laser_jax.detect.programs import Apply
 from laser_jax.detect.targets.base import Outputs, Target
 from laser_jax.media import images
 from laser_jax.media.images import Rgb
@@ -31,9 +31,8 @@ class HeatMapDetector(Detector):
     ) -> None:
         super().__init__(saved, crop, threshold)
         self.model = HeatMapNet.from_card(self.card)
-        is_built_in = all(type(part).__module__.startswith("laser_jax.") for part in (self.target, self.model.backbone))
-        recipe = repr((self.card.target, self.card.target_settings, self.card.model, self.card.second_stage))
-        self._compiled = functools.partial(compiled, recipe=recipe if is_built_in else "")
+        if all(type(part).__module__.startswith("laser_jax.") for part in (self.target, self.model.backbone)):
+            self._recipe = repr((self.card.target, self.card.target_settings, self.card.model, self.card.second_stage))
         self._laser_off_scan: Scan | None = None
         if self.target.measures_with_reader and not self.model.has_reader:
             params = self.variables["params"] | jax.device_put(bundled_reader(self.target))

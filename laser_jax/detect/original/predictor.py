@@ -9,7 +9,7 @@ from laser_jax.detect.arrays import AnyArray
 from laser_jax.detect.detection import Detection
 from laser_jax.detect.original.net import RegressionDetector
 from laser_jax.detect.predictor import Detector, Picture
-from laser_jax.detect.programs import Apply, compiled
+from laser_jax.detect.programs import Apply
 from laser_jax.detect.targets.base import Outputs
 from laser_jax.messages import UserError
 from laser_jax.models.modules import Variables
@@ -28,7 +28,7 @@ class OriginalDetector(Detector):
         return self.model.initial_variables(jax.random.key(0))
 
     def _detect(self, pixels: np.ndarray) -> Detection:
-        return self.target.detection(self._decode(pixels, compiled), pixels, self.threshold)
+        return self.target.detection(self._decode(pixels, self._compiled), pixels, self.threshold)
 
     def _decode(self, pixels: AnyArray, apply: Apply) -> Outputs:
         self.model.check_size(pixels.shape[1], pixels.shape[0])
