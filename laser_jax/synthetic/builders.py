@@ -15,7 +15,7 @@ from laser_jax.synthetic.realistic import lines
 
 
 class _Rendered(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    VERSION = tfds.core.Version("3.2.0")  # It changes whenever a renderer does.
+    VERSION = tfds.core.Version("3.3.0")  # It changes whenever a renderer does.
     COUNTS: ClassVar[dict[str, int]]
     SIZE: ClassVar[tuple[int, int]]
 
@@ -91,7 +91,7 @@ class LaserStripes(_Rendered):
         frame = lines.stripe_frame(rng, self.SIZE)
         stripes = zip(frame.shapes, frame.widths_px, strict=True)
         return {
-            "image": codecs.jpeg(frame.pixels, int(rng.integers(70, 96))),
+            "image": frame.as_jpeg(rng),
             "stripes": [{"points": points.astype(np.float32), "width_px": width} for points, width in stripes],
             "ignored": [polygon.astype(np.float32) for polygon in frame.ignored],
         }

@@ -17,7 +17,7 @@ from laser_jax.lines import polylines
 from laser_jax.media import images, inputs, video
 from laser_jax.media.images import Rgb
 from laser_jax.messages import progress
-from laser_jax.synthetic import codecs, compositing, lasers
+from laser_jax.synthetic import compositing, lasers
 from laser_jax.synthetic.chance import Rng
 from laser_jax.synthetic.drawing import Size
 from laser_jax.synthetic.realistic.surfaces import Photos
@@ -27,8 +27,6 @@ MAX_VIDEO_BACKGROUNDS = 200  # From each video. Neighbouring frames add little.
 MAX_EXAMPLES = 50  # Real targets that are measured, for the rendered ones to imitate.
 # Independent streams of random numbers under one seed. `training.sampling` uses 0 and 1.
 PLACING_STREAM, DRAWING_STREAM, REHEARSAL_STREAM = 2, 3, 4
-JPEG_QUALITIES = 60, 98  # Each rendered scene gets one from this range, as cameras differ.
-NEARLY_LOSSLESS = 100, "4:4:4"  # The quality and the subsampling for a camera that does not compress.
 REHEARSAL_SIZE = 256, 256
 
 
@@ -92,8 +90,7 @@ def rendered_scene(target: Target, rng: Rng, size: Size, photos: Photos = ()) ->
     """As a JPEG file, and its labels."""
     scene = target.render(rng, size, photos)
     shapes = itertools.starmap(Shape, itertools.zip_longest(scene.shapes, scene.widths_px))
-    encoding = (int(rng.integers(*JPEG_QUALITIES)), "4:2:0") if scene.is_compressed else NEARLY_LOSSLESS
-    return codecs.jpeg(scene.pixels, *encoding), Truth(tuple(shapes), tuple(scene.ignored))
+    return scene.as_jpeg(rng), Truth(tuple(shapes), tuple(scene.ignored))
 
 
 def _longest_shape(truth: Truth) -> Points:

@@ -174,6 +174,19 @@ def add_rim(scene: Scene, rng: Rng, brightest: float) -> None:
     scene += gaussian_curve(size, curve, log_uniform(rng, 0.6, 3), peak)[..., None] * _steel_tint(rng, scene)
 
 
+def add_flare(scene: Scene, rng: Rng) -> None:
+    """A lamp or a window, mirrored in metal or varnish. Scratches and dents tear it into streaks, unlike a dot."""
+    centre, sigma = rng.uniform(0, (scene.shape[1], scene.shape[0])), log_uniform(rng, 1.5, 10)
+    stretch, angle = rng.uniform(1, 3.5), rng.uniform(0, np.pi)
+    part, size, corner = light.window(scene, centre[None], 4 * stretch * sigma)
+    distance = ellipse_distance(size, centre - corner, stretch, angle) / sigma
+    _, across = turned_grid(size, centre - corner, angle)
+    streaks = wander(rng, 2 * sum(size), max(2, sigma * rng.uniform(0.3, 1)))[(across + sum(size)).astype(int)]
+    torn = np.exp(rng.uniform(0.5, 1.2) * streaks + rng.uniform(0.2, 0.8) * noise(rng, size, sigma) - distance**2 / 2)
+    lamp = np.array([1, 0.75, 0.5]) ** sometimes(rng, 0.6, rng.uniform(0, 2))
+    part += (log_uniform(rng, 0.3, 4) * torn[..., None] * lamp).astype(np.float32)
+
+
 def add_led_strip(scene: Scene, rng: Rng) -> None:
     """A row of evenly spaced lamps. Where they are bright enough, their light runs together into a scalloped bar."""
     size = scene.shape[1], scene.shape[0]

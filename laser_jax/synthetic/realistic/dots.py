@@ -14,7 +14,7 @@ from laser_jax.synthetic.light import Glow, Scene
 from laser_jax.synthetic.realistic import decoys
 from laser_jax.synthetic.realistic.labels import Labelled, of_plain_frame
 from laser_jax.synthetic.realistic.laser import Laser
-from laser_jax.synthetic.realistic.shots import Shot
+from laser_jax.synthetic.realistic.shots import DARK_WHITE, Shot
 from laser_jax.synthetic.realistic.surfaces import Photos
 
 PLAIN_SHARE = 0.15  # These come from the plain renderer, whose light and decoys differ.
@@ -37,13 +37,15 @@ USUAL_LONGEST, LONGEST_IN_THE_DARK = 3.5, 11
 ROUND_STRETCH = 1.4  # A white dot that is drawn out further could be a glint.
 # The shares of frames that have each kind of scene.
 SETTINGS = {
-    "any": 0.07,
-    "lamps": 0.22,
-    "daylight": 0.26,
-    "gravel": 0.12,
-    "screen": 0.16,
+    "any": 0.04,
+    "lamps": 0.19,
+    "daylight": 0.24,
+    "gravel": 0.1,
+    "metal": 0.07,
+    "screen": 0.15,
     "far screen": 0.05,
     "far window": 0.04,
+    "dim": 0.04,
     "dark": 0.04,
     "profiler": 0.04,
 }
@@ -117,6 +119,8 @@ def _shot(rng: Rng, size: Size, photos: Photos) -> Shot:
         return Shot.in_daylight(rng, size, photos)
     if kind == "gravel":
         return Shot.of_gravel(rng, size, photos)
+    if kind == "metal":
+        return Shot.of_a_weld(rng, size)
     if kind in ("screen", "far screen"):
         shot = Shot.of_a_screen(rng, size, photos)
     else:
@@ -125,6 +129,8 @@ def _shot(rng: Rng, size: Size, photos: Photos) -> Shot:
         shot = dataclasses.replace(shot, camera=Camera.random(rng, grey=True, surveillance=False))
     if kind in ("dark", "profiler"):
         shot.unlit[:] *= 0.01**shot.camera.gamma
+    elif kind == "dim":
+        shot.unlit[:] *= rng.uniform(0.1, 0.4) ** shot.camera.gamma
     elif kind in ("far screen", "far window"):
         _darken_around_a_screen(shot.unlit, rng)
     elif kind == "lamps":
@@ -228,3 +234,5 @@ def _add_lights(scene: Scene, rng: Rng, room_light: float) -> None:
         decoys.add_pale_patch(scene, rng, brightness=max(room_light, 0.3) * rng.uniform(1, 4))
     for _ in range(rng.poisson(0.15)):
         decoys.add_indicator(scene, rng)
+    for _ in range(rng.poisson(0.4 if room_light > DARK_WHITE else 0)):
+        decoys.add_flare(scene, rng)

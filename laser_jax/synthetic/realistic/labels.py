@@ -1,6 +1,7 @@
 """Labels that say only what the picture shows: a line that nobody could see is not labelled."""
 
 import dataclasses
+import io
 
 import numpy as np
 from scipy import ndimage
@@ -8,7 +9,9 @@ from scipy import ndimage
 from laser_jax.lines import strips
 from laser_jax.lines.polylines import normals
 from laser_jax.media.images import Rgb
+from laser_jax.synthetic import codecs
 from laser_jax.synthetic.camera import Camera
+from laser_jax.synthetic.chance import Rng
 from laser_jax.synthetic.drawing import Curve
 
 CLEAR_LEVELS = 14  # A line that adds this much to some channel, above the noise, is clearly seen.
@@ -16,6 +19,8 @@ SOFT_LINE_LEVELS = 3  # And this much more for each pixel of σ, as shading make
 SOFTEST_SIGMA = 12  # Beyond which a wider line needs no more.
 LEAST_TINT_LEVELS = 4  # In a colour frame, a line with less colour than this could be a rope.
 DOUBTFUL = 0.35  # The share of those contrasts down to which a line might still be made out.
+JPEG_QUALITIES = 60, 98  # Each frame gets one from this range, as cameras differ.
+NEARLY_LOSSLESS = 100, "4:4:4"  # The quality and the subsampling for a camera that does not compress.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +30,11 @@ class Labelled:
     widths_px: list[float] = dataclasses.field(default_factory=list)  # Of the stripes.
     ignored: list[Curve] = dataclasses.field(default_factory=list)  # Polygons around doubtful light.
     is_compressed: bool = True  # Whether its camera would store it with loss.
+
+    def as_jpeg(self, rng: Rng) -> io.BytesIO:
+        """The file that its camera would store."""
+        encoding = (int(rng.integers(*JPEG_QUALITIES)), "4:2:0") if self.is_compressed else NEARLY_LOSSLESS
+        return codecs.jpeg(self.pixels, *encoding)
 
 
 def of_plain_frame(pixels: Rgb, points: Curve | None) -> Labelled:

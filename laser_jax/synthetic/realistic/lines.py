@@ -33,9 +33,9 @@ RING_SHARE = 0.03
 RULED_SHARE = 0.22  # A scanner's line on a flat surface follows a row or a column as exactly as a drawn box does.
 RULED_ON_A_BOARD, RULED_IN_A_SCANNER = 0.8, 0.6  # The same share where most surfaces are flat.
 # The shares of frames with stripes that have each kind of scene.
-SETTINGS = {"any": 0.54, "toy": 0.08, "seam": 0.06, "board": 0.09, "daylight": 0.08, "scanner": 0.09, "bench": 0.06}
+SETTINGS = {"any": 0.5, "toy": 0.08, "seam": 0.06, "board": 0.09, "daylight": 0.08, "scanner": 0.09, "bench": 0.1}
 REFLECTED_SHARE = 0.06
-ALONG_SQUARES_SHARE = 0.15  # Of frames, those with a printed edge under a line. It tempts the centre towards the white.
+ALONG_SQUARES_SHARE = 0.25  # Of frames, those with a printed edge under a line. It tempts the centre towards the white.
 LOPSIDED_SHARE = 0.5  # Of lasers that are not clean. Without them, a net would place a line by its faint tails.
 DAZZLING_SHARE = 0.1  # Of lasers, those so bright that only a thin rim beside their white core keeps its colour.
 LABEL_TOLERANCE_PX = 0.05  # How far a label's straight segments may stray from the curve.

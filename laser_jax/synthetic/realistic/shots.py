@@ -86,6 +86,17 @@ class Shot:
         return cls._of(picture, rng, exposure=rng.uniform(0.6, 1.4), heading=_heading(rng))
 
     @classmethod
+    def of_a_weld(cls, rng: Rng, size: Size) -> "Shot":
+        """The same metal afterwards, with drops of spatter, under a lamp that it mirrors."""
+        picture = surfaces.machined_metal(rng, size, _heading(rng))
+        for _ in range(int(log_uniform(rng, 1, 12))):
+            decoys.add_crumb(picture, rng)
+        shot = cls._of(picture, rng, exposure=rng.uniform(0.6, 1.4), heading=_heading(rng))
+        for _ in range(rng.poisson(2)):
+            decoys.add_flare(shot.unlit, rng)
+        return shot
+
+    @classmethod
     def of_a_board(cls, rng: Rng, size: Size) -> "Shot":
         """A calibration board, or bare paving of any colour, square to the camera."""
         picture, heading = surfaces.bare_wall(rng, size), rng.choice([0, np.pi / 2])
