@@ -27,7 +27,7 @@ from laser_jax import main as command_line
 from laser_jax.commands.calibrate import FAINT_THRESHOLD
 from laser_jax.detect.data.frames import read_rgb
 from laser_jax.detect.detection import Stripe
-from laser_jax.lines.fitting import rms
+from laser_jax.lines.fitting import rms, through
 from laser_jax.measure import boards, calibration, poses, sections, tracing
 from laser_jax.measure.camera import Camera
 from laser_jax.measure.rig import Rig
@@ -52,6 +52,12 @@ def by_steger(channel: str, sigma: float) -> Placing:
     return placed
 
 
+def wobble_px(lines: list[np.ndarray], camera: Camera) -> float:
+    """How far lines are from straight, once the lens's distortion is taken out."""
+    straightened = [camera.straightened(line) for line in lines if len(line)]
+    return rms([rms(through(line).across(line)) for line in straightened] or [np.inf])
+
+
 def board_rig(folder: Path) -> None:
     truth = json.loads((folder / "truth.json").read_text())
     stated, sources = truth["board"], inputs.find(folder / "boards")
@@ -71,7 +77,7 @@ def board_rig(folder: Path) -> None:
         rig, more = calibration.calibrate(board, own, size, known, on_turntable=folder.name == "fabscan")
         lit = [(pose, photo) for pose in own for photo in pose.lasers.values() if len(photo.used)]
         traced = [pose.light_on_board(photo.points, board, rig.camera) for pose, photo in lit]
-        errors = {"held_out_mm": rig.errors["held_out_mm"], "wobble_px": calibration.wobble_px(traced, rig.camera)}
+        errors = {"held_out_mm": rig.errors["held_out_mm"], "wobble_px": wobble_px(traced, rig.camera)}
         return errors | more | against_truth(folder, truth, rig, place)
 
     theirs = []

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from laser_jax.lines import fitting
 from laser_jax.lines.fitting import rms
-from laser_jax.lines.polylines import Points
 from laser_jax.measure import adjustment, axes, rig
 from laser_jax.measure.boards import Board
 from laser_jax.measure.camera import Camera
@@ -25,8 +23,6 @@ DOUBT_DEVIATIONS = 3  # A bent board makes its marks err together, so the standa
 MOST_FOCAL_DOUBT = 0.05
 # Lines that lie closer together than this in the frame leave their plane free to turn about them.
 LEAST_SPREAD_PX = 2.0
-# Print beside a line can pull its trace aside all along it, which no wobble shows. It can't pull the centre by colour.
-COLOUR_PREFERENCE = 0.9  # So the trace is taken only if it has at most this share of that one's wobble.
 LEAST_FLATNESS = 10  # They spread this many times as far within their plane as out of it.
 
 
@@ -53,8 +49,9 @@ def calibrate(
         )
     camera, focal_doubt, used = _camera(board, [pose for pose in poses if pose.marks], size, known)
     lasers = range(1, max((laser for pose in poses for laser in pose.lasers), default=1) + 1)
-    _choose_light(board, used, camera)
+    _find_light(board, used, camera)
     first_planes = np.array([_agreed_plane(_lights(used, laser, camera), laser, camera) for laser in lasers])
+    _choose_centres(board, used, lasers, camera)
     camera, planes = adjustment.adjusted(board, used, camera, first_planes, keep_camera=known is not None)
 
     # For the errors, each board is placed by its own marks again. Or its line would have pulled it into agreement.
@@ -64,7 +61,7 @@ def calibrate(
     depths = np.concatenate(points)[:, 2]
     errors: dict[str, float | None] = {
         "reprojection_px": round(reprojection_px, 4),
-        "held_out_mm": round(rms(np.concatenate([_held_out_mm(each) for each in lights])), 4),
+        "held_out_mm": round(_held_out_mm(lights), 4),
         "mm_per_px": round(max(rig.mm_per_px(camera, *pair) for pair in zip(planes, points, strict=True)), 5),
         "focal_doubt": None if known else round(focal_doubt, 4),
     }
@@ -110,22 +107,30 @@ def _camera(
     return camera, focal_doubt, poses
 
 
-def _choose_light(board: Board, poses: Sequence[Pose], camera: Camera) -> None:
-    """A line on a flat board is straight. So of the two ways to centre it, a clearly straighter one is the truer."""
-    lit = [(pose, photo) for pose in poses for photo in pose.lasers.values()]
-    traced = [pose.light_on_board(photo.points, board, camera) for pose, photo in lit]
-    by_colour = [pose.light_on_board(photo.by_colour, board, camera) for pose, photo in lit]
-    chosen = traced if wobble_px(traced, camera) <= COLOUR_PREFERENCE * wobble_px(by_colour, camera) else by_colour
-    for (_, photo), pixels in zip(lit, chosen, strict=True):
-        photo.used = pixels
-        if not len(pixels):
-            photo.why_left_out = "no laser line lies on the board" if photo.stripes else "no laser line was found"
+def _find_light(board: Board, poses: Sequence[Pose], camera: Camera) -> None:
+    for pose in poses:
+        for photo in pose.lasers.values():
+            photo.used = pose.light_on_board(photo.points, board, camera)
+            if not len(photo.used):
+                photo.why_left_out = "no laser line lies on the board" if photo.stripes else "no laser line was found"
 
 
-def wobble_px(lines: Sequence[Points], camera: Camera) -> float:
-    """How far lines are from straight, once the lens's distortion is taken out."""
-    straightened = [camera.straightened(line) for line in lines if len(line)]
-    return rms([rms(fitting.through(line).across(line)) for line in straightened] or [np.inf])
+def _choose_centres(board: Board, poses: Sequence[Pose], lasers: Sequence[int], camera: Camera) -> None:
+    """The traced centres, or those by colour if they agree better on each laser's plane.
+
+    Straightness would not tell, as print beside a line can pull its trace aside all along it.
+    """
+
+    def error_mm() -> float:
+        return _held_out_mm([_lights(poses, laser, camera) for laser in lasers])
+
+    lit = [(pose, photo) for pose in poses for photo in pose.lasers.values() if not photo.why_left_out]
+    traced, traced_mm = [photo.used for _, photo in lit], error_mm()
+    for pose, photo in lit:
+        photo.used = pose.light_on_board(photo.by_colour, board, camera)
+    if not (all(len(photo.used) for _, photo in lit) and error_mm() < traced_mm):
+        for (_, photo), pixels in zip(lit, traced, strict=True):
+            photo.used = pixels
 
 
 def _intrinsics(board: Board, poses: Sequence[Pose], size: tuple[int, int]) -> tuple[Camera, float]:
@@ -208,10 +213,11 @@ def _plane(lights: Sequence[Light]) -> Plane:
     return rig.normalised(np.append(np.linalg.lstsq(rays, 1 / points[:, 2])[0], 1))
 
 
-def _held_out_mm(lights: Sequence[Light]) -> np.ndarray:
-    """The distance from each board of its own light, as the plane of the other boards places that light."""
+def _held_out_mm(by_laser: Sequence[Sequence[Light]]) -> float:
+    """The RMS distance from each board of its own light, as the plane of the other boards places that light."""
     misses = []
-    for light in lights:
-        points = rig.on_plane(light.rays, _plane([other for other in lights if other is not light]))
-        misses.append(np.nan_to_num(points) @ light.board[:3] - light.board[3])
-    return np.concatenate(misses)
+    for lights in by_laser:
+        for light in lights:
+            points = rig.on_plane(light.rays, _plane([other for other in lights if other is not light]))
+            misses.append(np.nan_to_num(points) @ light.board[:3] - light.board[3])
+    return rms(np.concatenate(misses))

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 import laser_jax
 from laser_jax import main
+from laser_jax.measure import poses
 from tests import made
 from tests.measure import rendered
 from tests.measure.rendered import View
@@ -58,6 +59,23 @@ def test_the_camera_and_the_plane_are_found(rig_file):
     assert stated["errors"]["held_out_mm"] < 0.25 * stated["errors"]["mm_per_px"]
     assert_measures_truly(rig_file, within_px=0.15)
     assert rig_file.with_suffix(".html").read_text(encoding="utf-8").count("image/jpeg") == 5
+
+
+@pytest.mark.parametrize("leaning", ["traces", "colours"])
+def test_centres_that_are_straight_but_lean_give_way_to_the_others(cli, monkeypatch, boards, leaning):
+    read, leans = poses.read, iter([(0, 1.5), (0, -1.5), (0, 0), (0, 1.5), (0, -1.5)])
+
+    def leaning_poses(*arguments):
+        found = read(*arguments)
+        for photo, lean in zip((pose.lasers[1] for pose in found), leans, strict=True):
+            for points in [stripe.points for stripe in photo.stripes] if leaning == "traces" else [photo.by_colour]:
+                points += lean
+        return found
+
+    monkeypatch.setattr(poses, "read", leaning_poses)
+    cli("calibrate", f"--input={boards}", *BOARD)
+    errors = laser_jax.load_rig("rig.json").errors
+    assert errors["held_out_mm"] < 0.25 * errors["mm_per_px"]
 
 
 def test_a_stored_rig_of_format_1_still_measures():
