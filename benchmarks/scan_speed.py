@@ -22,7 +22,7 @@ RIG = Path(rendered.__file__).parent / "format_1/rig.json"
 def write_video(path: Path, frames: list[np.ndarray], count: int) -> None:
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 25, {"preset": "ultrafast", "crf": "23"})
-        stream.width, stream.height = rendered.SIZE
+        stream.cctx.width, stream.cctx.height = rendered.SIZE
         for frame in itertools.islice(itertools.cycle(frames), count):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

@@ -161,7 +161,7 @@ def write_video(path: Path, frames: Iterable[np.ndarray], rate: int, bits_a_seco
         stream = file.add_stream("libx264", rate=rate, options=options)
         for number, pixels in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.cctx.height, stream.cctx.width = pixels.shape[:2]
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         file.mux(stream.encode())
 

@@ -3,11 +3,8 @@
 import contextlib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
 
 from tqdm import tqdm
-
-T = TypeVar("T")
 
 
 class UserError(Exception):
@@ -20,7 +17,7 @@ def say(message: str) -> None:
         tqdm.write(message, file=sys.stderr)
 
 
-def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+def progress[T](items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     """Show a bar on a terminal, once the work has proved slow."""
     return tqdm(items, desc=label, total=total, delay=1, leave=False, disable=None)
 
@@ -31,7 +28,7 @@ def some(names: Sequence[object], most: int = 3) -> str:
     return listed if len(names) <= most else f"{listed} and {len(names) - most} more"
 
 
-def choose(options: Mapping[str, T], name: str, setting: str) -> T:
+def choose[T](options: Mapping[str, T], name: str, setting: str) -> T:
     """Look up the value of a setting that names one of a few options."""
     if name not in options:
         raise UserError(f"{setting} is {name!r}. Use one of: {', '.join(options)}.")

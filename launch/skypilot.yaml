@@ -27,7 +27,7 @@ file_mounts:
 setup: |
   set -e
   pip install --quiet uv
-  uv venv --allow-existing --python 3.12 ~/laser-env
+  uv venv --allow-existing --python 3.14 ~/laser-env
   uv pip install --python ~/laser-env ".[cuda]"
 
 run: |

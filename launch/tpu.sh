@@ -101,7 +101,7 @@ persist() {
 }
 
 install='set -e; rm -rf laser-src; mkdir laser-src; tar -xzf laser-src.tgz -C laser-src'
-install+='; python3 -m pip install --quiet --user uv; python3 -m uv venv --quiet --allow-existing --python 3.12 laser-env'
+install+='; python3 -m pip install --quiet --user uv; python3 -m uv venv --quiet --allow-existing --python 3.14 laser-env'
 install+='; python3 -m uv pip install --quiet --python laser-env --reinstall-package laser-jax "./laser-src[tpu]"'
 train=(laser-env/bin/laser-jax "$@" ${data:+--config.data.path=laser-data} --config.distributed "--workdir=$workdir")
 

@@ -45,7 +45,7 @@ class Streamer(http.server.BaseHTTPRequestHandler):
         pixels, buffer = LONG[:200] if self.server.mode == "resized" else LONG, io.BytesIO()
         with av.open(buffer, "w", format="mpegts", options={"flush_packets": "1"}) as file:
             stream = file.add_stream("libx264", rate=25, options={"tune": "zerolatency", "g": "1"})
-            stream.height, stream.width = pixels.shape[:2]
+            stream.cctx.height, stream.cctx.width = pixels.shape[:2]
             chunk = b""
             for number in range(1500):
                 if self.server.mode in ("still", "resized"):

@@ -1,6 +1,5 @@
 """Fixtures that train a tiny model once for the whole suite."""
 
-import importlib.metadata
 import os
 import subprocess
 import sys
@@ -15,11 +14,8 @@ _scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 os.environ["LASER_JAX_CACHE"] = os.environ.get("LASER_JAX_TEST_CACHE", _scratch.name)
 os.environ["TFDS_DATA_DIR"] = str(Path(_scratch.name, "tfds"))
 os.environ["JAX_PLATFORMS"] = os.environ.get("LASER_JAX_TEST_PLATFORM", "cpu")
-# Compiling takes most of the tests' time. The first flag saves a third of it, and the second, where XLA has it, half.
-_flags = ["--xla_backend_optimization_level=1"]
-if importlib.metadata.version("jaxlib").startswith("0.10."):
-    _flags.append("--xla_cpu_use_fusion_emitters=false")
-os.environ.setdefault("XLA_FLAGS", " ".join(_flags))
+# Compiling takes most of the tests' time, and this saves a third of it.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
 
 from laser_jax import main, runtime  # noqa: E402

@@ -106,10 +106,10 @@ def video(path, frames, times=None, codec="libx264", pixel_format="yuv444p", rat
         stream = file.add_stream(
             codec, rate=rate, options={"crf": "8", "g": "5", "bf": "0"} if codec == "libx264" else {}
         )
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pixel_format
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.pix_fmt = pixel_format
         tick = Fraction(1, rate if times is None else 1000)
-        stream.codec_context.time_base = tick
+        stream.cctx.time_base = tick
         for number, pixels in enumerate(frames):
             picture = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             picture.pts, picture.time_base = number if times is None else round(1000 * times[number]), tick

@@ -125,7 +125,7 @@ def _find_top(gauge: Gauge, unshifted: Points, bed: Straight) -> None:
         across = own_bed.across(gauge.points) * np.sign(own_bed.direction @ bed.direction)
     is_bed = np.abs(across) <= ON_BED_PX
     raised = np.sort(across[np.abs(across) > 2 * ON_BED_PX])
-    if min(is_bed.sum(), len(raised)) < LEAST_POINTS:
+    if min(int(is_bed.sum()), len(raised)) < LEAST_POINTS:
         gauge.why_left_out = f"the line was not found on the {'block' if is_bed.sum() >= LEAST_POINTS else 'bed'}"
         return
     level = raised[(raised.searchsorted(raised + ON_TOP_PX) - raised.searchsorted(raised - ON_TOP_PX)).argmax()]

@@ -188,15 +188,15 @@ def write(path: Path, pages: Iterable[Pixels], layout: tiff.Layout | None = None
             import imagecodecs  # It writes 16-bit colour, and makes no copy of a huge image.
 
             png = imagecodecs.png_encode(np.ascontiguousarray(pixels), level=3)
-            partial.write_bytes(_with_profile(png, own) if (own := profile_for(pixels)) else png)
+            partial.write_bytes(_with_profile(bytes(png), own) if (own := profile_for(pixels)) else png)
         else:
             Image.fromarray(to_rgb(pixels)).save(partial, quality=92)
 
 
-def _with_profile(png: bytes | bytearray, profile: bytes) -> bytes:
+def _with_profile(png: bytes, profile: bytes) -> bytes:
     chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(profile)
     framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    return bytes(png[:PNG_HEADER_BYTES] + framed + png[PNG_HEADER_BYTES:])
+    return png[:PNG_HEADER_BYTES] + framed + png[PNG_HEADER_BYTES:]
 
 
 def _survey(path: Path) -> ImageInfo:

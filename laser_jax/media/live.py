@@ -74,7 +74,7 @@ def holds_password(address: str) -> bool:
 
 def ticks(
     source: str, timeout_s: float, camera: Camera | None = None, tell: Callable[[str], None] = say
-) -> Generator[Tick, None, None]:
+) -> Generator[Tick]:
     """`tell` is given each piece of news about a live source's connection."""
     camera = camera or Camera()
     if is_still(source):
@@ -129,11 +129,11 @@ def _device_options(camera: Camera, driver: str) -> dict[str, str]:
     return options
 
 
-def _still(path: Path) -> Generator[Tick, None, None]:
+def _still(path: Path) -> Generator[Tick]:
     yield Tick(0.0, 0, images.to_rgb(images.read(path, page=0)))
 
 
-def _recorded(path: Path, timeout_s: float) -> Generator[Tick, None, None]:
+def _recorded(path: Path, timeout_s: float) -> Generator[Tick]:
     previous = 0.0
     for frame, pixels in overlap.ahead((frame, frame.pixels()) for frame in video.read(path)):
         if frame.time_s - previous > timeout_s:
@@ -142,7 +142,7 @@ def _recorded(path: Path, timeout_s: float) -> Generator[Tick, None, None]:
         yield Tick(frame.time_s, frame.number, pixels)
 
 
-def _live(receiver: "_Receiver", timeout_s: float) -> Generator[Tick, None, None]:
+def _live(receiver: "_Receiver", timeout_s: float) -> Generator[Tick]:
     last_seen = 0.0
     receiver.start()
     try:
@@ -240,7 +240,7 @@ class _Receiver(threading.Thread):
                     if not announced:
                         self._tell(_connected(frame, stream if is_timed else None))
                         announced = True
-                    if stamp is None or frame.pts is None:
+                    if stamp is None or frame.time is None:
                         backlog = 0.0
                     else:  # Without stamps, only the time that was spent waiting for a frame shows that none piles up.
                         backlog = max(
@@ -256,9 +256,7 @@ class _Receiver(threading.Thread):
     def _open(self) -> av.container.InputContainer:
         """USB can't carry raw 1080p at the full rate, so a camera is asked for MJPEG first."""
         timeout = OPEN_TIMEOUT_S, self._timeout_s
-        opened = functools.partial(
-            av.open, self._address, format=self._driver, timeout=timeout, metadata_errors="replace"
-        )
+        opened = functools.partial(av.open, self._address, format=self._driver, timeout=timeout)
         if self._driver == "v4l2":
             with contextlib.suppress(av.FFmpegError):
                 return opened(options=self._options | {"input_format": "mjpeg"})
@@ -283,6 +281,6 @@ def _packets(source: av.container.InputContainer) -> Iterator[av.Packet | None]:
 
 
 def _connected(frame: av.VideoFrame, stream: av.VideoStream | None) -> str:
-    rate = stream and (stream.codec_context.framerate or stream.average_rate or stream.guessed_rate)
+    rate = stream and (stream.cctx.framerate or stream.average_rate or stream.guessed_rate)
     stated = f"{float(rate):.4g} frames a second" if rate else "a rate that it does not state"
     return f"Connected: {frame.width}×{frame.height} at {stated}."

@@ -3,13 +3,9 @@
 import collections
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-def ahead(items: Iterable[T]) -> Generator[T]:
+def ahead[T](items: Iterable[T]) -> Generator[T]:
     """The items, each made while the caller works on the one before. None of them may be None."""
     remaining = iter(items)
     with ThreadPoolExecutor(1) as pool:
@@ -19,7 +15,7 @@ def ahead(items: Iterable[T]) -> Generator[T]:
             yield item
 
 
-def mapped(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
+def mapped[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
     """The results in order. Unlike `Executor.map`, it runs only one item a thread ahead of the caller.
 
     With no threads, each item waits until the caller asks for it.

@@ -36,8 +36,8 @@ def recode(source: Path, path: Path, change: Callable[[Pixels], Pixels]) -> None
 
 
 def _describe(stream: av.VideoStream, first: video.VideoFrame, is_deep: bool, original: av.VideoStream) -> None:
-    context, decoded = stream.codec_context, first.decoded
-    stream.pix_fmt = "yuv420p10le" if is_deep else "yuv420p"
+    context, decoded = stream.cctx, first.decoded
+    context.pix_fmt = "yuv420p10le" if is_deep else "yuv420p"
     context.colorspace = BT_601 if decoded.colorspace in UNTAGGED else decoded.colorspace
     context.color_trc, context.color_primaries = decoded.color_trc, decoded.color_primaries
     if shape := original.sample_aspect_ratio:
@@ -46,23 +46,19 @@ def _describe(stream: av.VideoStream, first: video.VideoFrame, is_deep: bool, or
 
 class _Sound:
     def __init__(self, original: av.container.InputContainer, out: av.container.OutputContainer, start_s: float):
-        tracks = [track for track in original.streams.audio if track.codec_context]
+        tracks = [track for track in original.streams.audio if track.cctx]
         self._out, self._start_s = out, start_s
-        self._copies = {
-            track.index: out.add_stream_from_template(track)
-            if track.codec_context.name in SOUND_OF_AN_MP4
-            else out.add_stream("aac", rate=48_000, layout=track.layout.name if track.channels > 2 else "stereo")
-            for track in tracks
-        }
-        self._packets: Iterator[av.Packet] = original.demux(tracks) if tracks else iter(())
+        self._copies = {track.index: _copy_of(track, out) for track in tracks}
+        self._recoded = {track.index for track in tracks if track.cctx.name not in SOUND_OF_AN_MP4}
+        self._packets: Iterator[av.Packet] = original.demux(*tracks) if tracks else iter(())
 
     def copy_until(self, time_s: float) -> None:
         for packet in self._packets:
-            copy, shift = self._copies[packet.stream.index], round(self._start_s / packet.time_base)
+            copy, shift = self._copies[packet.stream_index], round(self._start_s / packet.time_base)
             if packet.pts is not None and packet.dts is not None:
                 packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
             reached_s = float((packet.pts or 0) * packet.time_base)
-            if packet.stream.codec_context.name not in SOUND_OF_AN_MP4:
+            if packet.stream_index in self._recoded:
                 for samples in [*packet.decode(), *([] if packet.size else [None])]:  # The last packet is empty.
                     self._out.mux(copy.encode(samples))
             elif packet.size:
@@ -70,3 +66,9 @@ class _Sound:
                 self._out.mux(packet)
             if reached_s > time_s:
                 return
+
+
+def _copy_of(track: av.AudioStream, out: av.container.OutputContainer) -> av.AudioStream:
+    if track.cctx.name in SOUND_OF_AN_MP4:
+        return out.add_stream_from_template(track)
+    return out.add_stream("aac", rate=48_000, layout=track.cctx.layout.name if track.cctx.channels > 2 else "stereo")

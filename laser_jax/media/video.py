@@ -74,7 +74,7 @@ class Clock:
         self.may_restart = av.format.Flags.ts_discont in traits
         self.is_raw = av.format.Flags.no_timestamps in traits
         # A raw stream's average rate is only FFmpeg's guess. The true one, if any, is in the codec's headers.
-        self.stated_rate = stream.codec_context.framerate if self.is_raw else stream.average_rate or stream.guessed_rate
+        self.stated_rate = stream.cctx.framerate if self.is_raw else stream.average_rate or stream.guessed_rate
         self.period_s = float(1 / (self.stated_rate or ASSUMED_RATE))
         self.time_s = -self.period_s
         self.origin_s: float | None = None
@@ -124,9 +124,9 @@ def video_stream(container: av.container.InputContainer, name: str) -> av.VideoS
     if not container.streams.video:
         raise UserError(f"{name} holds no video.")
     stream = container.streams.video[0]
-    if stream.codec_context is None:
+    if stream.cctx is None:
         raise UserError(f"{name} is in a video codec that can't be decoded. Convert it to H.264.")
-    if not images.is_within_limits(stream.width, stream.height):
+    if not images.is_within_limits(stream.cctx.width, stream.cctx.height):
         raise UserError(f"{name}: its frames are {images.OVER_THE_LIMITS}.")
     return stream
 
@@ -163,9 +163,9 @@ def encoder(
         av.open(str(partial.resolve()), "w", options={"movflags": "faststart"}) as out,
     ):
         stream = out.add_stream("libx264", options={"preset": "veryfast", "crf": "20", "bf": "0"})
-        stream.pix_fmt = "yuv420p"
-        stream.codec_context.time_base = TICK
-        stream.codec_context.colorspace = 6  # BT.601. Untagged, players guess by the size.
+        codec = stream.cctx
+        codec.pix_fmt, codec.time_base = "yuv420p", TICK
+        codec.colorspace = 6  # BT.601. Untagged, players guess by the size.
         last_tick = -1
 
         def add(pixels: Rgb, time_s: float) -> None:
@@ -174,13 +174,11 @@ def encoder(
             if height % 2 or width % 2:  # 4:2:0 needs even sides.
                 pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
             if last_tick < 0:
-                stream.height, stream.width = pixels.shape[:2]
+                codec.height, codec.width = pixels.shape[:2]
             rgb = av.VideoFrame.from_ndarray(
                 np.ascontiguousarray(pixels), "rgb24" if pixels.itemsize == 1 else "rgb48le"
             )
-            frame = rgb.reformat(
-                format=stream.pix_fmt, dst_colorspace=stream.codec_context.colorspace, dst_color_range="MPEG"
-            )
+            frame = rgb.reformat(format=codec.pix_fmt, dst_colorspace=codec.colorspace, dst_color_range="MPEG")
             frame.pts = last_tick = max(last_tick + 1, round(time_s / TICK))
             frame.time_base = TICK
             out.mux(stream.encode(frame))
@@ -193,7 +191,7 @@ def open_file(path: Path) -> av.container.InputContainer:
     if not path.is_file():
         raise UserError(f"{path}: no such video.")
     try:
-        return av.open(str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="replace")
+        return av.open(str(path.resolve()), options={"protocol_whitelist": "file"})
     except av.FFmpegError as error:
         raise UserError(
             f"{path} can't be opened as a video ({error.strerror}). "
@@ -215,7 +213,7 @@ def _ends_early(container: av.container.InputContainer, stream: av.VideoStream, 
 
 def _holds_16_bit_samples(stream: av.VideoStream) -> bool:
     """Grey and RGB formats take a camera's values as they are. A YUV format states its true depth."""
-    layout = stream.format
+    layout = stream.cctx.format
     return layout is not None and layout.components[0].bits == 16 and (layout.is_rgb or len(layout.components) == 1)
 
 

@@ -6,18 +6,16 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeGuard
 
 from laser_jax.messages import UserError
-
-T = TypeVar("T")
 
 
 def is_import_path(name: object) -> TypeGuard[str]:
     return isinstance(name, str) and ":" in name
 
 
-def find(known: Mapping[str, T], name: str, setting: str) -> T:
+def find[T](known: Mapping[str, T], name: str, setting: str) -> T:
     """The built-in option of this name, or what the import path names. `setting` is the config's key."""
     if is_import_path(name):
         return resolve(name, setting)
@@ -52,7 +50,7 @@ def accepted(function: Callable[..., Any], offers: Mapping[str, Any]) -> dict[st
     return {key: value for key, value in offers.items() if takes_any or key in parameters}
 
 
-def bound(function: Callable[..., T], settings: Mapping[str, Any], name: str) -> Callable[..., T]:
+def bound[T](function: Callable[..., T], settings: Mapping[str, Any], name: str) -> Callable[..., T]:
     """The function or class with its settings filled in. One that it does not take is refused."""
     if unknown := sorted(set(settings) - set(accepted(function, settings))):
         arguments = ", ".join(inspect.signature(function).parameters) or "nothing"

@@ -76,8 +76,8 @@ class Lessons:
         track = self._tracks[number]
         rows = track.rows_from(rng.integers(-SEGMENT_ROWS // 2, max(1, len(track.stations) - SEGMENT_ROWS // 2)))
         in_colour = self.have_colour[number] and rng.random() > GREY_SHARE
-        aside = rng.uniform(-1, 1) * rng.choice([2, REACH_STEPS, 3 * REACH_STEPS], p=(0.45, 0.35, 0.2))
-        aside = aside + rng.normal(0, 0.5) * np.linspace(-1, 1, SEGMENT_ROWS)
+        middle = rng.uniform(-1, 1) * rng.choice([2, REACH_STEPS, 3 * REACH_STEPS], p=(0.45, 0.35, 0.2))
+        aside = middle + rng.normal(0, 0.5) * np.linspace(-1, 1, SEGMENT_ROWS)
         offsets, shown = self.ridges[number].crests[rows] - aside, self._shown[number][rows]
 
         lit, unlit = self._with_and_without_laser(rng, track, rows, aside, offsets)
@@ -168,7 +168,8 @@ def _in_another_colour(rng: Rng, lit: Strip, unlit: Strip) -> Strip:
 
 
 def _with_rope(rng: Rng, unlit: Strip, offsets: np.ndarray, width_steps: float) -> Strip:
-    cover = _bell(offsets + rng.normal(0, 0.7), log_uniform(rng, 0.35, 1.1) * max(2, width_steps), rng.choice([2, 4]))
+    from_middle, radius = offsets + rng.normal(0, 0.7), log_uniform(rng, 0.35, 1.1) * max(2, width_steps)
+    cover = _bell(from_middle, radius, int(rng.choice([2, 4])))
     rope = np.float32(rng.uniform(90, 255)) * RUST ** np.float32(sometimes(rng, 0.5, rng.uniform(-0.4, 1.2)))
     return unlit + cover * (rope - unlit if rng.random() < 0.75 else 0.7 * rope)
 

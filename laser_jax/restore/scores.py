@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from laser_jax.restore.data.patches import Patches, common_centre
 from laser_jax.restore.preparation import Pair, Preparation
 from laser_jax.training import devices
 from laser_jax.training.task import Scores
-
-T = TypeVar("T")
 
 MEASURES = ("psnr", "ssim", "input_psnr", "input_ssim")
 NOTHING_SCORED = dict.fromkeys(MEASURES) | {"note": "There is no validation data, so nothing is scored."}
@@ -89,7 +87,9 @@ def of_patches(model: Model, dataset: Dataset) -> Scores:
     return _named([output_psnr, np.nan, input_psnr, np.nan]) | {"protocol": protocol}
 
 
-def patch_psnr(model: Model, batches: Sequence[T], read: Callable[[T], tuple[Patches, Patches]]) -> tuple[float, float]:
+def patch_psnr[T](
+    model: Model, batches: Sequence[T], read: Callable[[T], tuple[Patches, Patches]]
+) -> tuple[float, float]:
     """Of the outputs and of the inputs, over all the patches together, where the output and the target overlap."""
 
     def summed_errors(batch: T) -> list[float]:

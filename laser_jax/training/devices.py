@@ -4,7 +4,7 @@ import ipaddress
 import os
 import socket
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from laser_jax.messages import UserError, choose, progress
 from laser_jax.training import stopping
-
-T = TypeVar("T")
 
 
 def join_hosts() -> None:
@@ -96,12 +94,12 @@ def host_rows(batch_size: int) -> slice:
     return slice(jax.process_index() * share, (jax.process_index() + 1) * share)
 
 
-def replicate(tree: T) -> T:
+def replicate[T](tree: T) -> T:
     """Put values that every host holds on every device."""
     return jax.tree.map(lambda leaf: jax.make_array_from_process_local_data(replicated(), np.asarray(leaf)), tree)
 
 
-def local_copy(tree: T) -> T:
+def local_copy[T](tree: T) -> T:
     """Replicated values as this host's first device holds them."""
     return jax.tree.map(lambda leaf: leaf.addressable_data(0), tree)
 
@@ -115,7 +113,7 @@ def agree(number: int) -> bool:
     return jax.process_count() == 1 or bool((multihost_utils.process_allgather(np.array(number)) == number).all())
 
 
-def map_across_hosts(work: Callable[[T], Any], items: Sequence[T], label: str) -> np.ndarray:
+def map_across_hosts[T](work: Callable[[T], Any], items: Sequence[T], label: str) -> np.ndarray:
     """Stack `work(item)` for all items. Each is worked by exactly one host, and every host gets every result."""
     hosts = jax.process_count()
     # A host with too few items repeats the last, to give its results the common shape. Those are dropped below.

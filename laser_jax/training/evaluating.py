@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Generic
 
 from ml_collections import ConfigDict
 
@@ -10,12 +9,12 @@ from laser_jax import defaults
 from laser_jax.messages import UserError, choose
 from laser_jax.runs import splits
 from laser_jax.runs.folder import RunFolder
-from laser_jax.training.membership import EarlierSplit, FindCopies, T
+from laser_jax.training.membership import EarlierSplit, FindCopies, Item
 from laser_jax.training.task import Evaluation
 
 
 @dataclasses.dataclass(frozen=True)
-class Scoring(Generic[T]):
+class Scoring[T: Item]:
     """How one model's task reads its data and scores it."""
 
     read_splits: Callable[[str, tuple[str, ...]], dict[str, list[T]]]  # A path's wanted splits, by `splits.roles`.
@@ -28,7 +27,7 @@ class Scoring(Generic[T]):
         return [item for members in self.read_splits(path, splits.WANTED[split]).values() for item in members]
 
 
-def evaluate(scoring: Scoring[T], run: RunFolder | None, path: str | None, split: str) -> Evaluation:
+def evaluate[T: Item](scoring: Scoring[T], run: RunFolder | None, path: str | None, split: str) -> Evaluation:
     """Score a split of the data at `path`, or else of the run's own data. The model need not be a run."""
     wanted = choose(splits.WANTED, split, "The split")
     earlier = EarlierSplit(run) if run and run.exists() else None

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -21,10 +21,9 @@ class Item(Protocol):
     def digest(self) -> str: ...
 
 
-T = TypeVar("T", bound=Item)
 Caveats = dict[str, int | str]  # Entries for the scores, which reports show beside them.
 Entry = tuple[str, str]  # An item's name and digest.
-FindCopies = Callable[[list[T], list[T]], dict[str, str]]  # Given training and validation items, gives `copies`.
+type FindCopies[T] = Callable[[list[T], list[T]], dict[str, str]]  # From training and validation items to `copies`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,13 +33,13 @@ class Membership:
     copies: dict[str, str]  # The names of validation items that have a near copy in training, with that copy's.
 
     @classmethod
-    def of(cls, train: list[T], val: list[T], near_copies: dict[str, str]) -> "Membership":
+    def of[T: Item](cls, train: list[T], val: list[T], near_copies: dict[str, str]) -> "Membership":
         trained = {item.digest: item.name for item in train}
         exact = {item.name: trained[item.digest] for item in val if item.digest in trained}
         return cls(_entries(train), _entries(val), near_copies | exact)
 
     @classmethod
-    def for_training(
+    def for_training[T: Item](
         cls, train: list[T], val: list[T], find_copies: FindCopies[T] | None, earlier: "EarlierSplit | None"
     ) -> "Membership":
         """Copies are looked for once in a run's life, and not at all without `find_copies`. Any found are said."""
@@ -87,7 +86,9 @@ class EarlierSplit:
         were_renamed = len(names) == len(self.stored.train) + len(self.stored.val) and not val <= set(names)
         return None if were_renamed else np.array([name in val for name in names], bool)
 
-    def recall(self, split: str, train: list[T], val: list[T], find_copies: FindCopies[T]) -> tuple[list[T], Caveats]:
+    def recall[T: Item](
+        self, split: str, train: list[T], val: list[T], find_copies: FindCopies[T]
+    ) -> tuple[list[T], Caveats]:
         """The run's own items of `train`, `val` or `all`, as found in today's data, and caveats for their scores."""
         stored = self.stored or Membership.of(train, val, find_copies(train, val))
         entries = {"train": stored.train, "val": stored.val, "all": stored.train + stored.val}[split]

@@ -3,12 +3,9 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Int
-
-T = TypeVar("T")
 
 GOLDEN_SECTION = (math.sqrt(5) - 1) / 2
 STEP_STREAM, EPOCH_STREAM = 0, 1  # Independent streams of random numbers under one seed.
@@ -42,7 +39,7 @@ def shuffled_once(
     return (first + np.arange(length) * stride) % count
 
 
-def spread(items: Sequence[T], most: int) -> list[T]:
+def spread[T](items: Sequence[T], most: int) -> list[T]:
     """At most this many of the items, evenly spaced."""
     return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 

@@ -49,7 +49,7 @@ def test_an_interlaced_video_gives_one_field():
     woven[1::2] = np.roll(FRAME, 6, axis=1)[1::2]
     with av.open("a.ts", "w") as file:
         stream = file.add_stream("libx264", 25, options={"crf": "8", "flags": "+ildct+ilme", "x264-params": "tff=1"})
-        stream.width, stream.height, stream.pix_fmt = 120, 160, "yuv422p"
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = 120, 160, "yuv422p"
         file.mux(stream.encode(av.VideoFrame.from_ndarray(woven, "rgb24")) + stream.encode())
     (stripe,) = laser_jax.load("stripe")(first_frame("a.ts")).stripes
     assert np.abs(stripe.points[:, 0] - np.interp(stripe.points[:, 1], (15, 145), (40, 46))).max() < 0.5
@@ -85,8 +85,8 @@ def test_a_changed_video_keeps_its_depth_its_tags_its_pixels_shape_and_its_sound
             file.add_stream("libx264", 10, options={"qp": "0"}),
             file.add_stream(sound, 16_000, layout="mono"),
         )
-        stream.width, stream.height, stream.pix_fmt = 64, 48, "yuv420p10le"
-        context = stream.codec_context
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = 64, 48, "yuv420p10le"
+        context = stream.cctx
         context.colorspace, context.color_primaries, context.color_trc = 9, 9, 18  # BT.2020 and HLG.
         context.sample_aspect_ratio = Fraction(2)
         for _ in range(10):

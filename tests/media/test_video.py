@@ -36,7 +36,12 @@ def test_a_variable_frame_rate_keeps_its_times_in_and_out(capsys):
     assert not capsys.readouterr().err
     with av.open("out.mp4") as file:
         stream = file.streams.video[0]
-        assert (stream.codec.name, stream.format.name, stream.width, stream.height) == ("h264", "yuv420p", 66, 50)
+        assert (stream.cctx.codec.name, stream.cctx.format.name, stream.cctx.width, stream.cctx.height) == (
+            "h264",
+            "yuv420p",
+            66,
+            50,
+        )
         assert [frame.time for frame in file.decode(stream)] == pytest.approx(times, abs=1e-3)
     content = Path("out.mp4").read_bytes()
     assert content.index(b"moov") < content.index(b"mdat")
@@ -60,6 +65,14 @@ def test_a_recording_cut_off_keeps_what_decodes_and_says_so(name, codec, layout,
     assert "cut off or damaged" in capsys.readouterr().err
 
 
+def test_tags_in_a_recorders_own_code_page_do_not_stop_it():
+    path = made.video(Path("a.mkv"), FRAMES, pixel_format="yuv444p")
+    content = path.read_bytes()
+    assert b"Lavf" in content  # In the tag that names the encoder.
+    path.write_bytes(content.replace(b"Lavf", "煤矿".encode("gbk")))
+    assert len(list(video.read(path))) == len(FRAMES)
+
+
 def test_what_is_no_video_is_refused():
     with pytest.raises(UserError, match="can't be opened as a video"):
         list(video.read(made.write(Path("a.mp4"), "hello")))
@@ -68,8 +81,9 @@ def test_what_is_no_video_is_refused():
 def record(name, codec="libx264", start_s=0, count=12):
     """Ten frames a second, with B-frames."""
     with av.open(name, "w") as file:
-        stream = file.add_stream(codec, rate=10, options={"bf": "2", "x265-params": "log-level=none"})
-        stream.width = stream.height = 64
+        quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
+        stream = file.add_stream(codec, rate=10, options={"bf": "2"} | quiet)
+        stream.cctx.width = stream.cctx.height = 64
         for number in range(count):
             frame = av.VideoFrame.from_ndarray(np.full((64, 64, 3), 3 * number, np.uint8), format="rgb24")
             frame.pts = 10 * start_s + number

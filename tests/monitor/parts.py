@@ -88,7 +88,7 @@ class Publisher(contextlib.AbstractContextManager):
             options = {"rtsp_transport": "tcp"}
             with contextlib.suppress(av.FFmpegError), av.open(self._address, "w", "rtsp", options) as out:
                 stream = out.add_stream("libx264", self._rate, {"tune": "zerolatency", "preset": "veryfast", "g": "5"})
-                stream.width, stream.height = sites.SIZE
+                stream.cctx.width, stream.cctx.height = sites.SIZE
                 while not self._stopping.wait(1 / self._rate):
                     pixels = sites.scene().frame(self.episode)
                     out.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))

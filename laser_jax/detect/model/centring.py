@@ -112,7 +112,7 @@ def _smoothed(
 
 def _newton_step(slope: Float[Array, "3 n"], curvature: Float[Array, "3 n"]) -> Float[Array, " n"]:
     """Each channel counts by how much of the line it shows. The step is at most one σ."""
-    weights = LUMA[:, None] * (nn.relu(curvature) + 1e-4)  # Codecs keep luma sharp, and blur colour.
+    weights = (nn.relu(curvature) + 1e-4) * LUMA[:, None]  # Codecs keep luma sharp, and blur colour.
     total, slope, curvature = ((weights * each).sum(axis=0) for each in (1, slope, curvature))
     return jnp.tanh(slope / (nn.relu(curvature) + LEAST_CURVATURE * total))
 

@@ -4,11 +4,10 @@ import asyncio
 import collections
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from laser_jax.monitor.status import Status
 
-T = TypeVar("T")
 Tell = Callable[[str], None]
 
 CLOSING_S = 5.0  # How long a live watch that is ending waits for an output.
@@ -21,7 +20,7 @@ class Output(Protocol):
     def close(self) -> None: ...
 
 
-class Worker(Generic[T]):
+class Worker[T]:
     """A thread that does a job for each item. It survives any failure, and reports each new kind of one.
 
     When it falls `capacity` items behind, the oldest are dropped. A `patient` one makes the caller wait instead,
@@ -79,7 +78,7 @@ class EventLoop:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
-    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+    def run[T](self, coroutine: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     def close(self) -> None:

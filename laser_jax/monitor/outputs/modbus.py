@@ -8,6 +8,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from pymodbus.constants import ExcCodes
+from pymodbus.pdu import ModbusPdu
 from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
@@ -62,9 +64,8 @@ class Modbus:
 
     async def _listen(self, address: Address) -> ModbusTcpServer:
         block = SimData(0, count=LARGEST + 1, values=0, datatype=DataType.REGISTERS)
-        server = ModbusTcpServer(SimDevice(ANY_UNIT, block, action=self._answer), address=(address.host, address.port))
-        # Pymodbus answers some other functions itself, with made-up data. One that it can't decode is refused.
-        server.decoder.pdu_table = {function: server.decoder.pdu_table[function] for function in READ_FUNCTIONS}
+        device = SimDevice(ANY_UNIT, block, action=self._answer)
+        server = ModbusTcpServer(device, address=(address.host, address.port), trace_pdu=_reads_only)
         await server.serve_forever(background=True)
         return server
 
@@ -73,3 +74,17 @@ class Modbus:
     ) -> None:
         values = registers(self._status)
         current[: len(values)] = values
+
+
+def _reads_only(is_sent: bool, message: ModbusPdu) -> ModbusPdu:
+    """Pymodbus would answer some other functions itself, with made-up data."""
+    return message if is_sent or message.function_code in READ_FUNCTIONS else _Refused(message)
+
+
+class _Refused(ModbusPdu):
+    def __init__(self, request: ModbusPdu) -> None:
+        super().__init__(True, request.dev_id, request.transaction_id)
+        self.function_code = request.function_code
+
+    async def build_response(self, v_get: Any, v_set: Any) -> ModbusPdu:
+        return self.respondExp(ExcCodes.ILLEGAL_FUNCTION)

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from ml_collections import ConfigDict
 
@@ -33,10 +33,7 @@ class Item(Protocol):
         """The item's arrays. A block gives its first patch."""
 
 
-ItemT = TypeVar("ItemT", bound=Item)
-
-
-class Dataset(abc.ABC, Generic[ItemT]):
+class Dataset[ItemT: Item](abc.ABC):
     kind: str  # As messages name it.
     makes_inputs = False  # By degrading its images. Otherwise the files hold the inputs.
     holds_whole_images = True  # These are scored one by one. Patches are scored all together.

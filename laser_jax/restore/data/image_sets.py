@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -26,10 +26,7 @@ class ImageItem(Item, Protocol):
     def target(self) -> Page: ...
 
 
-ImageT = TypeVar("ImageT", bound=ImageItem)
-
-
-class ImageSet(Dataset[ImageT]):
+class ImageSet[ImageT: ImageItem](Dataset[ImageT]):
     def describe(self) -> str:
         sizes = sorted({f"{item.target.info.width}×{item.target.info.height}" for item in self.items})
         return f"{len(self.items)} {self.kind}, of {some(sizes)}"

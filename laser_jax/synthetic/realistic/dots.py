@@ -158,8 +158,8 @@ def _grid(rng: Rng, size: Size, first: np.ndarray, spacing: float) -> list[np.nd
     steps = np.argwhere(np.ones((columns, rows))) - rng.integers((columns, rows))
     angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
     axes = spacing * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    shifts = sometimes(rng, 0.6, 0.07) * rng.uniform(-1, 1, steps.shape)
-    shifts[np.abs(steps).sum(axis=1) == 0] = 0  # The first stays in the frame.
+    is_later = steps.any(axis=1, keepdims=True)  # The first stays in the frame.
+    shifts = is_later * sometimes(rng, 0.6, 0.07) * rng.uniform(-1, 1, steps.shape)
     nodes = first + (steps + shifts) @ axes
     inside = nodes[((nodes >= 1) & (nodes <= np.array(size) - 2)).all(axis=1)]
     return sorted(inside, key=lambda node: np.hypot(*(node - first)))[:MOST_DOTS]

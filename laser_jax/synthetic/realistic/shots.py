@@ -15,6 +15,7 @@ from laser_jax.synthetic.realistic import decoys, overlays, surfaces
 from laser_jax.synthetic.realistic.surfaces import Photos
 
 GREY_SHARE = 0.17
+ROW_OR_COLUMN = [0.0, np.pi / 2]  # The headings of a line that is square to the frame.
 DARK_WHITE = 0.12  # A scene is dark if a white surface in it is no brighter than this.
 # A plant's software draws much on its frames. Elsewhere a straight, coloured line is far likelier to be a laser.
 PLANT_OVERLAYS, OTHER_OVERLAYS, GREY_OVERLAYS = 3.5, 0.25, 0.2
@@ -99,7 +100,7 @@ class Shot:
     @classmethod
     def of_a_board(cls, rng: Rng, size: Size) -> "Shot":
         """A calibration board, or bare paving of any colour, square to the camera."""
-        picture, heading = surfaces.bare_wall(rng, size), rng.choice([0, np.pi / 2])
+        picture, heading = surfaces.bare_wall(rng, size), rng.choice(ROW_OR_COLUMN)
         if rng.random() < 0.5:
             surfaces.add_calibration_board(picture, rng, heading)
         else:
@@ -109,14 +110,14 @@ class Shot:
     @classmethod
     def in_a_scanner(cls, rng: Rng, size: Size) -> "Shot":
         """A dark box, by a webcam. Most of those take the colour out of what they blow out."""
-        shot = cls._of(surfaces.bare_wall(rng, size), rng, log_uniform(rng, 0.01, 0.2), rng.choice([0, np.pi / 2]))
+        shot = cls._of(surfaces.bare_wall(rng, size), rng, log_uniform(rng, 0.01, 0.2), rng.choice(ROW_OR_COLUMN))
         whitening_px = int(rng.integers(4))
         return dataclasses.replace(shot, camera=dataclasses.replace(shot.camera, whitening_px=whitening_px))
 
     @classmethod
     def on_a_bench(cls, rng: Rng, size: Size) -> "Shot":
         """An even surface, by an industrial camera that does not sharpen, hide its noise or compress."""
-        gamma, exposure = rng.choice([1, sensor.GAMMA]), log_uniform(rng, 0.05, 0.8)
+        gamma, exposure = float(rng.choice([1, sensor.GAMMA])), log_uniform(rng, 0.05, 0.8)
         camera = Camera(grey=rng.random() < GREY_SHARE, gamma=gamma, noise_levels=log_uniform(rng, 1, 10), is_raw=True)
         picture = surfaces.bare_wall(rng, size).clip(0, 1)
         picture += np.float32(rng.uniform(0.5, 1)) * (picture.mean() - picture)
@@ -193,7 +194,7 @@ class Shot:
 
 
 def _heading(rng: Rng) -> float:
-    return rng.choice([0, np.pi / 2]) + rng.normal(0, 0.08) if rng.random() < 0.5 else rng.uniform(0, np.pi)
+    return rng.choice(ROW_OR_COLUMN) + rng.normal(0, 0.08) if rng.random() < 0.5 else rng.uniform(0, np.pi)
 
 
 def _exposure(rng: Rng, camera: Camera, in_plant: bool) -> float:

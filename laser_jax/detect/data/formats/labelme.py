@@ -85,6 +85,6 @@ def _marks(shape: dict[str, Any], where: str, options: LabelOptions) -> list[Mar
     kind, name = str(shape.get("shape_type") or "polygon"), str(shape.get("label") or "")
     points, width = as_points(shape["points"], where), WIDTH.search(shape.get("description") or "")
     if kind == "mask":
-        return areas.marks(areas.of_png(shape["mask"]), points.min(axis=0).astype(int), name, options)
+        return areas.marks(areas.of_png(shape["mask"]), points.min(axis=0).astype(int).tolist(), name, options)
     kind = "polygon" if kind == "oriented_rectangle" else kind
     return [Mark(kind, points, name, number(width[1], where) if width else None)]
