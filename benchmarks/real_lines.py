@@ -84,9 +84,9 @@ def main() -> None:
         print(f"| `{camera.name}` | {scores[-1][0]:.3f} | {scores[-1][1]:.3f} |", flush=True)
     print("| Mean | {:.3f} | {:.3f} |".format(*np.mean(scores, axis=0)))
     print(f"| Empty frames with a line, of {empty_count} | {false_frames[0]} | {false_frames[1]} |")
-    found_by_both = np.array([pair for pair in scatters if np.isfinite(pair).all()])
-    ours, theirs = np.median(found_by_both, axis=0)
-    print(f"| Median scatter on {len(found_by_both)} smooth stretches | {ours:.3f} px | {theirs:.3f} px |")
+    if found_by_both := [pair for pair in scatters if np.isfinite(pair).all()]:
+        ours, theirs = np.median(found_by_both, axis=0)
+        print(f"| Median scatter on {len(found_by_both)} smooth stretches | {ours:.3f} px | {theirs:.3f} px |")
 
 
 if __name__ == "__main__":
