@@ -157,6 +157,22 @@ def test_modbus_reads_zeros_past_the_last_beam_and_refuses_other_functions():
             assert ask(request) == bytes([0x80 | request[0], 1])
 
 
+def test_abandoned_modbus_connections_do_not_lock_a_plc_out(monkeypatch):
+    monkeypatch.setattr(modbus, "LONGEST_SILENCE_S", 1.0)
+    address = Address("127.0.0.1", sites.free_port())
+    with contextlib.closing(modbus.Modbus(address, [sites.beam()])) as output, contextlib.ExitStack() as stack:
+
+        def connect():
+            return stack.enter_context(socket.create_connection((address.host, address.port), timeout=10))
+
+        output.publish(sites.status("alarm"))
+        abandoned = [connect() for _ in range(100)]
+        assert [connection.recv(1) for connection in abandoned] == [b""] * 100
+        plc = connect()
+        plc.sendall(struct.pack(">HHHBBHH", 1, 0, 6, 1, 3, 10, 1))
+        assert plc.recv(300)[7:] == struct.pack(">BBH", 3, 2, modbus.STATE_CODES["alarm"])
+
+
 def said_by_mqtt(url, wanted, *certificates):
     news = []
     with contextlib.closing(mqtt.Mqtt(Broker.parse(url, *map(str, certificates)), [sites.beam()], news.append)):

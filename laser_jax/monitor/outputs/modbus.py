@@ -23,6 +23,8 @@ REGISTERS_PER_BEAM = 10
 READ_FUNCTIONS = (3, 4)
 ANY_UNIT = 0
 LARGEST = 0xFFFF
+# Pymodbus takes 100 connections. Those that a PLC leaves behind as it restarts must close, or it would be locked out.
+LONGEST_SILENCE_S = 300.0
 
 
 def registers(status: Status) -> list[int]:
@@ -64,8 +66,12 @@ class Modbus:
 
     async def _listen(self, address: Address) -> ModbusTcpServer:
         block = SimData(0, count=LARGEST + 1, values=0, datatype=DataType.REGISTERS)
-        device = SimDevice(ANY_UNIT, block, action=self._answer)
-        server = ModbusTcpServer(device, address=(address.host, address.port), trace_pdu=_reads_only)
+        server = ModbusTcpServer(
+            SimDevice(ANY_UNIT, block, action=self._answer),
+            address=(address.host, address.port),
+            trace_pdu=_reads_only,
+            max_silence=LONGEST_SILENCE_S,
+        )
         await server.serve_forever(background=True)
         return server
 
