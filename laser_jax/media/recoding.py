@@ -11,7 +11,7 @@ from laser_jax.media.images import Pixels
 from laser_jax.messages import progress
 
 SOUND_OF_AN_MP4 = ("aac", "mp3", "mp3float", "ac3", "eac3", "alac", "opus")  # Any other is encoded as AAC.
-UNTAGGED, BT_601 = (0, 2), 6  # FFmpeg's numbers for a colour matrix. RGB counts as none.
+UNTAGGED = 0, 2  # FFmpeg's numbers for no colour matrix. RGB counts as none.
 WHITE = np.iinfo(np.uint16).max
 
 
@@ -38,7 +38,7 @@ def recode(source: Path, path: Path, change: Callable[[Pixels], Pixels]) -> None
 def _describe(stream: av.VideoStream, first: video.VideoFrame, is_deep: bool, original: av.VideoStream) -> None:
     context, decoded = stream.cctx, first.decoded
     context.pix_fmt = "yuv420p10le" if is_deep else "yuv420p"
-    context.colorspace = BT_601 if decoded.colorspace in UNTAGGED else decoded.colorspace
+    context.colorspace = video.BT_601 if decoded.colorspace in UNTAGGED else decoded.colorspace
     context.color_trc, context.color_primaries = decoded.color_trc, decoded.color_primaries
     if shape := original.sample_aspect_ratio:
         context.sample_aspect_ratio = 1 / shape if first.is_transposed else shape

@@ -26,6 +26,7 @@ SUFFIXES = {
 ASSUMED_RATE = 25  # Frames a second, where a file states none. FFmpeg assumes the same.
 LONGEST_GAP_S = 600  # In a format whose clock may restart, a longer step is a restart and not a pause.
 TICK = Fraction(1, 90_000)  # MPEG's unit of time, in seconds.
+BT_601 = 6  # FFmpeg's number for that colour matrix.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -165,7 +166,7 @@ def encoder(
         stream = out.add_stream("libx264", options={"preset": "veryfast", "crf": "20", "bf": "0"})
         codec = stream.cctx
         codec.pix_fmt, codec.time_base = "yuv420p", TICK
-        codec.colorspace = 6  # BT.601. Untagged, players guess by the size.
+        codec.colorspace = BT_601  # Untagged, players guess by the size.
         last_tick = -1
 
         def add(pixels: Rgb, time_s: float) -> None:

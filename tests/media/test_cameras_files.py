@@ -85,8 +85,8 @@ def test_a_changed_video_keeps_its_depth_its_tags_its_pixels_shape_and_its_sound
             file.add_stream("libx264", 10, options={"qp": "0"}),
             file.add_stream(sound, 16_000, layout="mono"),
         )
-        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = 64, 48, "yuv420p10le"
         context = stream.cctx
+        context.width, context.height, context.pix_fmt = 64, 48, "yuv420p10le"
         context.colorspace, context.color_primaries, context.color_trc = 9, 9, 18  # BT.2020 and HLG.
         context.sample_aspect_ratio = Fraction(2)
         for _ in range(10):

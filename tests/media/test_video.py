@@ -36,12 +36,8 @@ def test_a_variable_frame_rate_keeps_its_times_in_and_out(capsys):
     assert not capsys.readouterr().err
     with av.open("out.mp4") as file:
         stream = file.streams.video[0]
-        assert (stream.cctx.codec.name, stream.cctx.format.name, stream.cctx.width, stream.cctx.height) == (
-            "h264",
-            "yuv420p",
-            66,
-            50,
-        )
+        context = stream.cctx
+        assert (context.codec.name, context.format.name, context.width, context.height) == ("h264", "yuv420p", 66, 50)
         assert [frame.time for frame in file.decode(stream)] == pytest.approx(times, abs=1e-3)
     content = Path("out.mp4").read_bytes()
     assert content.index(b"moov") < content.index(b"mdat")
