@@ -15,7 +15,7 @@ from laser_jax.synthetic.realistic import lines
 
 
 class _Rendered(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    VERSION = tfds.core.Version("3.3.0")  # It changes whenever a renderer does.
+    VERSION = tfds.core.Version("3.4.0")  # It changes whenever a renderer does.
     COUNTS: ClassVar[dict[str, int]]
     SIZE: ClassVar[tuple[int, int]]
 

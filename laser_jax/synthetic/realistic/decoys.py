@@ -66,6 +66,23 @@ def add_bevel(picture: Scene, rng: Rng) -> None:
     picture += cover * (np.maximum(lit, picture) - picture)
 
 
+def add_scratches(picture: Scene, rng: Rng, angle: float) -> None:
+    """What a grinder leaves on metal: a sheaf of hair-thin grooves, which glitter in the colour of rust or of heat."""
+    size = picture.shape[1], picture.shape[0]
+    middle, reach = rng.uniform(0, size), log_uniform(rng, 0.05, 0.4) * max(size)
+    shine = np.zeros(size[::-1], np.float32)
+    for _ in range(int(log_uniform(rng, 3, 25))):
+        count = int(log_uniform(rng, 30, 400))
+        heading = rng.normal(angle, 0.04) + log_uniform(rng, 0.02, 0.4) * wander(rng, count, log_uniform(rng, 4, 60))
+        curve = np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(axis=0)
+        glitter = np.exp(rng.uniform(0.2, 0.8) * wander(rng, count, log_uniform(rng, 2, 25)))
+        curve += rng.normal(middle, reach) - curve[count // 2]
+        shine += gaussian_curve(size, curve, log_uniform(rng, 0.5, 1.4), log_uniform(rng, 0.1, 0.7) * glitter)
+    picture *= np.exp(-np.float32(rng.uniform(0, 5)) * blurred(shine, 2))[..., None]  # A groove's walls are in shadow.
+    shine *= np.exp(rng.uniform(0, 0.7) * noise(rng, size, rng.uniform(1.5, 4)))
+    picture += shine[..., None] * COPPER ** np.float32(rng.uniform(-0.7, 2.2))
+
+
 def add_moire(picture: Scene, rng: Rng) -> None:
     """Fine stripes, as of a grille or a fabric, which the sensor's colour filters turn into bands of false colour."""
     size = picture.shape[1], picture.shape[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from laser_jax.media.images import Rgb
 from laser_jax.synthetic import codecs, scenery, sensor
-from laser_jax.synthetic.camera import Camera
+from laser_jax.synthetic.camera import VIVID_SATURATION, Camera
 from laser_jax.synthetic.chance import Rng, log_uniform
 from laser_jax.synthetic.drawing import Curve, Field, Size, noise, resized
 from laser_jax.synthetic.light import Scene
@@ -17,6 +17,7 @@ from laser_jax.synthetic.realistic.surfaces import Photos
 GREY_SHARE = 0.17
 ROW_OR_COLUMN = [0.0, np.pi / 2]  # The headings of a line that is square to the frame.
 DARK_WHITE = 0.12  # A scene is dark if a white surface in it is no brighter than this.
+BRICK = np.array([1, 0.55, 0.58], np.float32)  # Much paving is red, and a green line on it looks painted on.
 # A plant's software draws much on its frames. Elsewhere a straight, coloured line is far likelier to be a laser.
 PLANT_OVERLAYS, OTHER_OVERLAYS, GREY_OVERLAYS = 3.5, 0.25, 0.2
 # How many of each a scene has on average, and how many it has for each bead.
@@ -81,9 +82,12 @@ class Shot:
     @classmethod
     def of_a_seam(cls, rng: Rng, size: Size) -> "Shot":
         """Metal that is ready for welding, whose scratches shine in long lines."""
-        picture = surfaces.machined_metal(rng, size, _heading(rng))
-        for _ in range(rng.poisson(2.5)):
+        grain = _heading(rng)
+        picture = surfaces.machined_metal(rng, size, grain) * np.float32(rng.uniform(0.4, 1))
+        for _ in range(rng.poisson(2)):
             decoys.add_bevel(picture, rng)
+        for _ in range(rng.poisson(1)):
+            decoys.add_scratches(picture, rng, grain)
         return cls._of(picture, rng, exposure=rng.uniform(0.6, 1.4), heading=_heading(rng))
 
     @classmethod
@@ -103,9 +107,11 @@ class Shot:
         picture, heading = surfaces.bare_wall(rng, size), rng.choice(ROW_OR_COLUMN)
         if rng.random() < 0.5:
             surfaces.add_calibration_board(picture, rng, heading)
-        else:
-            picture *= scenery.paint(rng, 1).astype(np.float32) ** 0.5
-        return cls._of(picture, rng, exposure=rng.uniform(0.4, 1.2), heading=heading)
+            return cls._of(picture, rng, exposure=rng.uniform(0.4, 1.2), heading=heading)
+        picture *= BRICK ** np.float32(rng.uniform(0.3, 1)) if rng.random() < 0.5 else scenery.paint(rng, 1) ** 0.5
+        shot = cls._of(picture, rng, exposure=rng.uniform(0.6, 1.4), heading=heading)
+        vivid = dataclasses.replace(shot.camera, saturation=rng.uniform(1, VIVID_SATURATION))
+        return dataclasses.replace(shot, camera=vivid)
 
     @classmethod
     def in_a_scanner(cls, rng: Rng, size: Size) -> "Shot":
