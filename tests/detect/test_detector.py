@@ -11,6 +11,7 @@ from PIL import Image
 import laser_jax
 from laser_jax.api import _first_weights
 from laser_jax.detect import geometry
+from laser_jax.detect.model import refining
 from laser_jax.models.saved import BUNDLED_MODELS
 from tests import made
 
@@ -49,6 +50,14 @@ def test_a_researchers_model_trains_and_predicts_in_a_fresh_process(cli, spawn, 
     (row,) = made.rows(Path("out/predictions.csv"))
     expected = detector(np.asarray(Image.open(beams / "val/1.png"))).points
     np.testing.assert_allclose([float(row[key]) for key in ("x1", "y1", "x2", "y2")], expected.ravel(), atol=0.01)
+
+
+def test_a_beam_below_the_threshold_is_refined_only_for_an_export(monkeypatch):
+    frame, strict = made.frame((240, 240), [ENDS], made.RED), laser_jax.load("beam", threshold=1)
+    found = laser_jax.load("beam")(frame)
+    np.testing.assert_allclose(strict.outputs(frame)["points"], found.points, atol=1e-3)
+    monkeypatch.delattr(refining, "refine")
+    assert not strict(frame).present and strict(frame).confidence == found.confidence
 
 
 @pytest.mark.parametrize("colour", [made.RED, made.GREEN, (50, 70, 210)])

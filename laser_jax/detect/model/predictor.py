@@ -53,12 +53,12 @@ class HeatMapDetector(Detector):
         return self._scan(self._cropped(frame)[0], self._compiled)
 
     def _detect(self, pixels: np.ndarray) -> Detection:
-        return self.target.detect(self._scan(pixels, self._compiled), self.threshold)
+        return self.target.detect(self._scan(pixels, self._compiled, self.threshold), self.threshold)
 
     def _decode(self, pixels: AnyArray, apply: Apply) -> Outputs:
         return self.target.decode(self._scan(pixels, apply))
 
-    def _scan(self, pixels: AnyArray, apply: Apply) -> Scan:
+    def _scan(self, pixels: AnyArray, apply: Apply, threshold: float | None = None) -> Scan:
         calibration = self.saved.variables.get("calibration")
         nets = Nets(
             maps=functools.partial(apply, self.model, _maps, self.variables),
@@ -68,7 +68,7 @@ class HeatMapDetector(Detector):
             reduction=self.model.reduction,
             has_reader=self.model.has_reader,
         )
-        return Scan(pixels, nets, self.card, self.target.tiling, self._laser_off_scan)
+        return Scan(pixels, nets, self.card, self.target.tiling, self._laser_off_scan, threshold)
 
     def _cropped(self, frame: AnyArray) -> tuple[AnyArray, np.ndarray]:
         if self.laser_off is not None and self.laser_off.shape != frame.shape:

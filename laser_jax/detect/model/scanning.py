@@ -79,8 +79,10 @@ class Scan:
         card: DetectorCard,
         tiling: Tiling,
         laser_off: "Scan | None" = None,
+        threshold: float | None = None,
     ) -> None:
-        self.pixels, self.nets = pixels, nets
+        """Given a `threshold`, nobody will read the points of a target that is less sure. An export has none."""
+        self.pixels, self.nets, self.threshold = pixels, nets, threshold
         self.size: tuple[int, int] = pixels.shape[1], pixels.shape[0]
         self.search_megapixels = card.search_megapixels
         self.laser_off, self._card, self._tiling = laser_off, card, tiling

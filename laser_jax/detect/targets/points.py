@@ -138,8 +138,11 @@ class PointTarget(Target):
         factor = self.search_factor(scan.size, scan.search_megapixels)
         found = self.examine(scan, factor)
         scores = found.evidence @ choice
-        points = geometry.top_first(self.refined(scan, factor, arrays.best_of(scores, found.points)))
-        return {"points": points, "confidence": arrays.sigmoid(arrays.best_of(scores, found.evidence) @ presence)[None]}
+        points = arrays.best_of(scores, found.points)
+        confidence = arrays.sigmoid(arrays.best_of(scores, found.evidence) @ presence)
+        if scan.threshold is None or float(confidence) > scan.threshold:
+            points = self.refined(scan, factor, points)
+        return {"points": geometry.top_first(points), "confidence": confidence[None]}
 
     def examine(self, scan: Scan, factor: int) -> Candidates:
         """The candidates in the frame reduced by this factor. With a reader, the likeliest, and its evidence too."""
