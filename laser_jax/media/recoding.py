@@ -48,8 +48,11 @@ class _Sound:
     def __init__(self, original: av.container.InputContainer, out: av.container.OutputContainer, start_s: float):
         tracks = [track for track in original.streams.audio if track.cctx]
         self._out, self._start_s = out, start_s
-        self._copies = {track.index: _copy_of(track, out) for track in tracks}
         self._recoded = {track.index for track in tracks if track.cctx.name not in SOUND_OF_AN_MP4}
+        self._copies = {
+            track.index: _as_aac(track, out) if track.index in self._recoded else out.add_stream_from_template(track)
+            for track in tracks
+        }
         self._packets: Iterator[av.Packet] = original.demux(*tracks) if tracks else iter(())
 
     def copy_until(self, time_s: float) -> None:
@@ -68,7 +71,5 @@ class _Sound:
                 return
 
 
-def _copy_of(track: av.AudioStream, out: av.container.OutputContainer) -> av.AudioStream:
-    if track.cctx.name in SOUND_OF_AN_MP4:
-        return out.add_stream_from_template(track)
+def _as_aac(track: av.AudioStream, out: av.container.OutputContainer) -> av.AudioStream:
     return out.add_stream("aac", rate=48_000, layout=track.cctx.layout.name if track.cctx.channels > 2 else "stereo")
