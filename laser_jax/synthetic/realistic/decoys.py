@@ -191,6 +191,15 @@ def add_rim(scene: Scene, rng: Rng, brightest: float) -> None:
     scene += gaussian_curve(size, curve, log_uniform(rng, 0.6, 3), peak)[..., None] * _steel_tint(rng, scene)
 
 
+def add_pale_band(scene: Scene, rng: Rng, brightness: float) -> None:
+    """A sunlit kerb, or the margin of a board. It may be blown out as a laser is, but its edges are hard."""
+    size = scene.shape[1], scene.shape[0]
+    half_width, edge_px = log_uniform(rng, 3, 18), rng.uniform(1, 3)
+    profile = gaussian_curve(size, paths.hanging_wire(rng, size), half_width, 1.0)
+    cover = (0.5 + (profile / np.exp(-0.5) - 1) * half_width / edge_px).clip(0, 1)[..., None]
+    scene += cover * (np.float32(brightness) * _steel_tint(rng, scene) - scene)
+
+
 def add_flare(scene: Scene, rng: Rng) -> None:
     """A lamp or a window, mirrored in metal or varnish. Scratches and dents tear it into streaks, unlike a dot."""
     centre, sigma = rng.uniform(0, (scene.shape[1], scene.shape[0])), log_uniform(rng, 1.5, 10)

@@ -60,6 +60,8 @@ class Shot:
             decoys.add_shining_rope(scene, rng, brightest_rope)
         for _ in range(rng.poisson(0.6 if camera.grey else 0.2)):
             decoys.add_rim(scene, rng, 1.5 * white)
+        for _ in range(rng.poisson(0.7 if camera.grey and white > DARK_WHITE else 0.1)):
+            decoys.add_pale_band(scene, rng, log_uniform(rng, 1, 5) * white)
         for _ in range(rng.poisson(0.2)):
             decoys.add_pale_patch(scene, rng, rng.uniform(0.8, 3) * white)
         if rng.random() < 0.04:
