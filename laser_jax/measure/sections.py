@@ -235,7 +235,10 @@ def _bed_among(flat: Points, tolerance_mm: float, is_calibrated: bool) -> Straig
     bed, candidates, least_points = None, flat, float(LEAST_BED_POINTS)
     while line := fitting.consensus(candidates, tolerance_mm, fitting.widest, BED_SLOPE if is_calibrated else 1):
         line = Straight(line.point, line.direction * np.copysign(1, line.direction[0]))
-        if is_on(line).sum() < least_points or (bed and merit(line) <= merit(bed)):
+        own_points = np.count_nonzero(
+            np.abs(line.across(candidates)) <= tolerance_mm
+        )  # Not those of a line it crosses.
+        if own_points < least_points or (bed and merit(line) <= merit(bed)):
             break
         bed, least_points = line, max(LEAST_BED_POINTS, LEAST_LOWER_SHARE * len(flat))
         candidates = candidates[bed.across(candidates) < -2 * tolerance_mm]
