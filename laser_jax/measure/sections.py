@@ -235,9 +235,8 @@ def _bed_among(flat: Points, tolerance_mm: float, is_calibrated: bool) -> Straig
     bed, candidates, least_points = None, flat, float(LEAST_BED_POINTS)
     while line := fitting.consensus(candidates, tolerance_mm, fitting.widest, BED_SLOPE if is_calibrated else 1):
         line = Straight(line.point, line.direction * np.copysign(1, line.direction[0]))
-        own_points = np.count_nonzero(
-            np.abs(line.across(candidates)) <= tolerance_mm
-        )  # Not those of a line it crosses.
+        # A line through a reflection may cross the one above it, whose points are no evidence for it.
+        own_points = np.count_nonzero(np.abs(line.across(candidates)) <= tolerance_mm)
         if own_points < least_points or (bed and merit(line) <= merit(bed)):
             break
         bed, least_points = line, max(LEAST_BED_POINTS, LEAST_LOWER_SHARE * len(flat))
