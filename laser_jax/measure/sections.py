@@ -226,8 +226,8 @@ def _bed_among(flat: Points, tolerance_mm: float, is_calibrated: bool) -> Straig
     from that down to the bed. A lower line is likelier if it is nearer the calibrated bed, or with none, better lit.
     """
 
-    def is_on(line: Straight) -> np.ndarray:
-        return np.abs(line.across(flat)) <= tolerance_mm
+    def is_on(line: Straight, points: Points = flat) -> np.ndarray:
+        return np.abs(line.across(points)) <= tolerance_mm
 
     def merit(line: Straight) -> float:
         return -fitting.rms(flat[is_on(line), 1]) if is_calibrated else float(is_on(line).sum())
@@ -236,8 +236,7 @@ def _bed_among(flat: Points, tolerance_mm: float, is_calibrated: bool) -> Straig
     while line := fitting.consensus(candidates, tolerance_mm, fitting.widest, BED_SLOPE if is_calibrated else 1):
         line = Straight(line.point, line.direction * np.copysign(1, line.direction[0]))
         # A line through a reflection may cross the one above it, whose points are no evidence for it.
-        own_points = np.count_nonzero(np.abs(line.across(candidates)) <= tolerance_mm)
-        if own_points < least_points or (bed and merit(line) <= merit(bed)):
+        if is_on(line, candidates).sum() < least_points or (bed and merit(line) <= merit(bed)):
             break
         bed, least_points = line, max(LEAST_BED_POINTS, LEAST_LOWER_SHARE * len(flat))
         candidates = candidates[bed.across(candidates) < -2 * tolerance_mm]

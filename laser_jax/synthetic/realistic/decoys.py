@@ -74,9 +74,8 @@ def add_scratches(picture: Scene, rng: Rng, angle: float) -> None:
     for _ in range(int(log_uniform(rng, 3, 25))):
         count = int(log_uniform(rng, 30, 400))
         heading = rng.normal(angle, 0.04) + log_uniform(rng, 0.02, 0.4) * wander(rng, count, log_uniform(rng, 4, 60))
-        curve = np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(axis=0)
         glitter = np.exp(rng.uniform(0.2, 0.8) * wander(rng, count, log_uniform(rng, 2, 25)))
-        curve += rng.normal(middle, reach) - curve[count // 2]
+        curve = paths.following(heading, rng.normal(middle, reach))
         shine += gaussian_curve(size, curve, log_uniform(rng, 0.5, 1.4), log_uniform(rng, 0.1, 0.7) * glitter)
     picture *= np.exp(-np.float32(rng.uniform(0, 5)) * blurred(shine, 2))[..., None]  # A groove's walls are in shadow.
     shine *= np.exp(rng.uniform(0, 0.7) * noise(rng, size, rng.uniform(1.5, 4)))
@@ -196,7 +195,8 @@ def add_pale_band(scene: Scene, rng: Rng, brightness: float) -> None:
     size = scene.shape[1], scene.shape[0]
     half_width, edge_px = log_uniform(rng, 3, 18), rng.uniform(1, 3)
     profile = gaussian_curve(size, paths.hanging_wire(rng, size), half_width, 1.0)
-    cover = (0.5 + (profile / np.exp(-0.5) - 1) * half_width / edge_px).clip(0, 1)[..., None]
+    inside_px = (profile / np.exp(-0.5) - 1) * half_width  # At one σ a Gaussian is exp(-½), and falls by that per σ.
+    cover = (0.5 + inside_px / edge_px).clip(0, 1)[..., None]
     scene += cover * (np.float32(brightness) * _steel_tint(rng, scene) - scene)
 
 

@@ -116,8 +116,13 @@ def hanging_wire(rng: Rng, size: Size) -> Curve:
     count = int(rng.uniform(0.15, 1.4) * max(size))
     curl = rng.choice([0, 0.05, 0.3, 0.8]) * wander(rng, count, rng.uniform(50, 200))
     heading = curl + (rng.normal(np.pi / 2, 0.25) if rng.random() < 0.5 else rng.uniform(0, np.pi))
+    return following(heading, middle=rng.uniform(0, size))
+
+
+def following(heading: np.ndarray, middle: np.ndarray) -> Curve:
+    """The curve that goes one pixel in each of these directions, and is half way along at `middle`."""
     curve = np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(axis=0)
-    return curve - curve[count // 2] + rng.uniform(0, size)
+    return curve - curve[len(curve) // 2] + middle
 
 
 def _face(rng: Rng, steps: np.ndarray, towards: float) -> np.ndarray:
