@@ -12,7 +12,7 @@ def get_config():
     config.model.widths = (24, 32, 48, 64)
 
     config.data.window = 192
-    config.data.rehearsal = 6.0  # Otherwise a few frames can make it worse on the camera's others.
+    config.data.rehearsal = 0.75  # Otherwise a few frames can make it worse on the camera's others.
 
     config.num_steps = 400  # With more, it learns a few frames by heart.
     config.batch_size = 16

@@ -96,7 +96,7 @@ def detection() -> ConfigDict:
     config.data.crop = placeholder(tuple)  # x, y, width, height
     config.data.window = 256  # The side of the squares that training cuts from frames.
     config.data.rendered = 0.0  # Frames with a rendered target to add, for each real frame.
-    config.data.rehearsal = 0.0  # In tuning, rendered scenes are mixed in, as often as so many real frames.
+    config.data.rehearsal = 0.0  # In tuning, the share of the windows that are cut from whole rendered scenes.
     config.data.backgrounds = placeholder(str)  # A folder or video of target-free frames to render on.
     config.augment = ConfigDict()
     config.augment.flips = "auto"  # "all", "half_turn" or "none". "auto" mirrors only if beams lean both ways.

@@ -78,8 +78,7 @@ class DetectionTask(Task):
         train = self._real + self._rendered
         if not any(frame.truth.present for frame in train):
             raise UserError(f"No training frame has a {target_of(config).name}{' in data.crop' if crop else ''}.")
-        rehearsed = configured.rehearsed_frames(config)
-        self.sampler = self._method.prepare(train + rehearsed, [frame.cropped(crop) for frame in data.val])
+        self.sampler = self._method.prepare(train, [frame.cropped(crop) for frame in data.val])
         find_copies = copies.near_copies if config.data.path else None  # The built-in frames are all different.
         self.membership = Membership.for_training(data.train, data.val, find_copies, earlier)
         self.data_identity = {
@@ -90,8 +89,6 @@ class DetectionTask(Task):
 
         rendered = f" and {len(self._rendered)} rendered" if self._rendered else ""
         say(f"Frames: {len(self._real)}{rendered} to train on, {len(data.val)} to validate on.")
-        if rehearsed:
-            say(f"{len(rehearsed)} rendered scenes are mixed in, as often as {config.data.rehearsal:g} of your frames.")
 
     def init(self, key: jax.Array) -> Variables:
         return self._method.init(key)

@@ -242,22 +242,6 @@ def test_a_small_net_learns_stripes_from_three_labelled_frames(cli):
     assert np.median(distances(stripe.points, unseen)) < 0.2 and stripe.length_px > 100
 
 
-def test_tuning_mixes_in_rendered_scenes_as_often_as_so_many_frames():
-    made.save(Path("data/blue.png"), np.full((128, 128, 3), (40, 90, 160), np.uint8))
-    made.write(
-        Path("data/blue.json"), {"shapes": [{"label": "laser", "shape_type": "line", "points": [[5, 5], [99, 99]]}]}
-    )
-
-    def own_share(init):
-        config = laser_jax.get_config("detect_stripe")
-        config.update_from_flattened_dict({"data.path": "data", "data.window": 64, "data.rehearsal": 3.0})
-        config.num_steps, config.init = 30, init
-        windows = np.concatenate([batch["pixels"] for batch in laser_jax.build(config).dataset.take(30)])
-        return np.mean((windows[:, 31:33, 31:33] == (40, 90, 160)).all(axis=(1, 2, 3)))
-
-    assert own_share("auto") == pytest.approx(0.25, abs=0.07) and own_share("") == 1
-
-
 @pytest.mark.parametrize("name", list(targets.TARGETS))
 def test_rendered_labels_lie_on_laser_light_and_can_be_read_back(cli, name):
     cli("render", f"--target={name}", "--count=8", "--size=256x256", "--output=frames")

@@ -43,13 +43,19 @@ def training_frames(config: ConfigDict, real: list[Frame], backgrounds: list[Fra
     return cropped, mixing.rendered(cropped, count, target_of(config), config.seed) if count else []
 
 
-def rehearsed_frames(config: ConfigDict) -> list[Frame]:
-    """Only a built-in target that is tuned on the user's own frames has anything to forget."""
-    is_tuned = config.init and config.target in targets.TARGETS and (config.data.path or config.data.backgrounds)
-    if not (is_tuned and config.data.rehearsal):
+def rehearsed_frames(config: ConfigDict, train: list[Frame]) -> list[Frame]:
+    """Only a built-in target that is tuned has anything to forget."""
+    share, target = config.data.rehearsal, target_of(config)
+    if share >= 1:
+        raise UserError(f"data.rehearsal is {share:g}. It is a share of the training windows, and must be below 1.")
+    if not (share and config.init and config.target in targets.TARGETS):
+        return []
+    if not all(target.is_like_rendered(frame.truth) for frame in train):
+        say(f"No rendered scenes are mixed in, as they would teach that some of your {target.name}s are none.")
         return []
     count = min(MAX_REHEARSED, config.num_steps)
-    return mixing.rehearsed(count, config.data.rehearsal, target_of(config), config.seed)
+    say(f"{count} rendered scenes are mixed in, and give {share:.0%} of the windows.")
+    return mixing.rehearsed(count, len(train) * share / (1 - share), target, config.seed)
 
 
 def target_of(config: ConfigDict) -> Target:

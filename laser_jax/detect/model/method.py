@@ -9,7 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from laser_jax.detect.card import DetectorCard
-from laser_jax.detect.data import augment, windows
+from laser_jax.detect.data import augment, configured, windows
 from laser_jax.detect.data.frames import Frame
 from laser_jax.detect.method import Method
 from laser_jax.detect.model import grey, nets, scanning
@@ -43,7 +43,7 @@ class HeatMaps(Method):
             say(f"Every training frame has a {target.name}, so presence is not calibrated.")
         if self._flips == "auto":
             self._flips = target.safe_flips([frame.truth for frame in train])
-        searched = [self._as_searched(frame) for frame in train]
+        searched = [self._as_searched(frame) for frame in train + configured.rehearsed_frames(config, train)]
         settings = config.data.window, config.batch_size, config.seed, config.data.pool_mb
         return windows.around_targets(searched, target, *settings)
 

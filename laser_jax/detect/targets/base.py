@@ -73,6 +73,10 @@ class Target(abc.ABC):
         """For the verb `render`: a whole frame of this width and height, which may or may not hold a target."""
         raise UserError(f"The target {self.name} has no method render.")
 
+    def is_like_rendered(self, truth: Truth) -> bool:
+        """For `data.rehearsal`: whether `render` would count these as targets too."""
+        return True
+
     def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[compositing.Example]) -> Truth:
         """For `data.rendered` and `data.backgrounds`: where to draw a target on one of a site's own frames."""
         raise UserError(

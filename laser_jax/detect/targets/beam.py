@@ -42,6 +42,7 @@ SUREST_LOGIT = 8  # No one cell of the line counts for more than this.
 TYPICAL_LENGTH_PX = 200
 DIRECTION_NOISE = 0.04  # In radians, about how far a candidate's direction is off.
 LEAST_LEANING_SHARE = 0.2  # Beams are mirrored in training only if this share of them leans each way.
+FLATTEST_LIKE_RENDERED_DEG = 45  # From vertical. Rendered scenes have flatter lines only as decoys.
 
 # Saved models store their fitted weights in this order.
 WEIGHTS = {
@@ -90,6 +91,9 @@ class Beam(PointTarget):
 
     def render(self, rng: Rng, size: tuple[int, int], photos: Photos) -> Labelled:
         return lines.beam_frame(rng, size, photos)
+
+    def is_like_rendered(self, truth: Truth) -> bool:
+        return truth.points is None or abs(geometry.tilt_deg(truth.points)) <= FLATTEST_LIKE_RENDERED_DEG
 
     def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[compositing.Example]) -> Truth:
         return Truth.of(compositing.place_beam(rng, size, examples))
