@@ -11,7 +11,7 @@ def get_config():
     config.model.widths = (24, 40, 64, 80)
 
     config.data.window = 192
-    config.data.rehearsal = 0.75  # With less, it soon takes a rail for a beam.
+    config.data.rehearsal = 0.75  # With less, it soon takes the side of a drawn box for a beam.
 
     config.num_steps = 500
     config.batch_size = 16

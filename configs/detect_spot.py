@@ -14,7 +14,7 @@ def get_config():
 
     config.data.window = 128
     config.data.rendered = 4.0  # Dots of the labelled colours, on the frames that have none.
-    config.data.rehearsal = 0.5  # Without it, it forgets other dots and what is no dot.
+    config.data.rehearsal = 0.5  # Otherwise it loses other dots, and takes more glints for dots.
     config.augment.light = 0.4
     config.augment.zoom = 1.4
 
