@@ -223,10 +223,9 @@ def _bundled_name(config: ConfigDict) -> str | None:
 
 
 def _bundled_start(config: ConfigDict) -> saved.Saved | None:
-    path = saved.bundled().get(loading.find_task(config.task).bundled_model(config))
-    start = saved.read_npz(path) if path else None
-    if path and start and ConfigDict(start.card.model).to_json(sort_keys=True) == config.model.to_json(sort_keys=True):
-        say(f"Starting from the bundled model {path.stem}, as init is auto.")
+    name = loading.find_task(config.task).bundled_model(config)
+    if start := saved.bundled_with_layers(name, config.model):
+        say(f"Starting from the bundled model {name}, as init is auto.")
         return start
     say("Starting from random weights: init is auto, but no bundled model has this config's layers.")
     return None

@@ -14,6 +14,7 @@ import flax.errors
 import jax
 import numpy as np
 from flax import traverse_util
+from ml_collections import ConfigDict
 
 from laser_jax.media import files
 from laser_jax.messages import UserError
@@ -33,6 +34,14 @@ class Saved:
 
 def bundled() -> dict[str, Path]:
     return {file.stem: file for file in sorted(BUNDLED_MODELS.glob("*.npz"))}
+
+
+def bundled_with_layers(name: str, model: ConfigDict) -> Saved | None:
+    """The bundled model of this name, if there is one and it has the layers of this config's `model`."""
+    found = read_npz(bundled()[name]) if name in bundled() else None
+    if found and ConfigDict(found.card.model).to_json(sort_keys=True) == model.to_json(sort_keys=True):
+        return found
+    return None
 
 
 def write_npz(saved: Saved, path: Path) -> None:

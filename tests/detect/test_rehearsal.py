@@ -37,8 +37,9 @@ def test_each_bundled_config_rehearses_its_share_of_the_windows(name, points, sh
     assert rehearsed_share(parts(name, points)) == pytest.approx(share, abs=0.07)
 
 
-def test_a_net_that_starts_from_nothing_does_not_rehearse():
-    assert rehearsed_share(parts("detect_stripe", FLAT, init="")) == 0
+@pytest.mark.parametrize("keys", [{"init": ""}, {"init": "auto", "model.widths": (8, 8)}])
+def test_a_net_that_starts_from_random_weights_does_not_rehearse(keys):
+    assert rehearsed_share(parts("detect_stripe", FLAT, **keys)) == 0
 
 
 def test_a_flat_beam_is_not_mixed_with_scenes_in_which_flat_lines_are_decoys(capsys):

@@ -11,6 +11,7 @@ from laser_jax.detect.data.frames import Frame, FrameSet
 from laser_jax.detect.geometry import Crop
 from laser_jax.detect.targets.base import Target
 from laser_jax.messages import UserError, say
+from laser_jax.models import saved
 from laser_jax.training.membership import EarlierSplit
 
 MAX_RENDERED = 20_000  # Each is placed before the first step, so this bounds the wait.
@@ -48,7 +49,7 @@ def rehearsed_frames(config: ConfigDict, train: list[Frame]) -> list[Frame]:
     share, target = config.data.rehearsal, target_of(config)
     if share >= 1:
         raise UserError(f"data.rehearsal is {share:g}. It is a share of the training windows, and must be below 1.")
-    if not (share and config.init and config.target in targets.TARGETS):
+    if not (share and config.target in targets.TARGETS and _is_tuned(config)):
         return []
     if not all(target.is_like_rendered(frame.truth) for frame in train):
         say(f"No rendered scenes are mixed in, as they would teach that some of your {target.name}s are none.")
@@ -64,3 +65,8 @@ def target_of(config: ConfigDict) -> Target:
 
 def background_frames(config: ConfigDict) -> list[Frame]:
     return mixing.read_backgrounds(Path(config.data.backgrounds)) if config.data.backgrounds else []
+
+
+def _is_tuned(config: ConfigDict) -> bool:
+    """Whether the net starts from trained weights."""
+    return bool(saved.bundled_with_layers(config.target, config.model) if config.init == "auto" else config.init)

@@ -74,7 +74,7 @@ class Target(abc.ABC):
         raise UserError(f"The target {self.name} has no method render.")
 
     def is_like_rendered(self, truth: Truth) -> bool:
-        """For `data.rehearsal`: whether `render` would count these as targets too."""
+        """For `data.rehearsal`: whether the scenes of `render` agree that this frame's labelled shapes are targets."""
         return True
 
     def place_on_site(self, rng: Rng, size: tuple[int, int], examples: Sequence[compositing.Example]) -> Truth:
