@@ -56,7 +56,8 @@ def rehearsed_frames(config: ConfigDict, train: list[Frame]) -> list[Frame]:
         return []
     count = min(MAX_REHEARSED, config.num_steps)
     say(f"{count} rendered scenes are mixed in, and give {share:.0%} of the windows.")
-    return mixing.rehearsed(count, len(train) * share / (1 - share), target, config.seed)
+    weight = len(train) * share / (1 - share)  # So that share = weight / (weight + the frames of `train`).
+    return mixing.rehearsed(count, weight, target, config.seed)
 
 
 def target_of(config: ConfigDict) -> Target:

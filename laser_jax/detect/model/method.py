@@ -43,7 +43,8 @@ class HeatMaps(Method):
             say(f"Every training frame has a {target.name}, so presence is not calibrated.")
         if self._flips == "auto":
             self._flips = target.safe_flips([frame.truth for frame in train])
-        searched = [self._as_searched(frame) for frame in train + configured.rehearsed_frames(config, train)]
+        rehearsed = configured.rehearsed_frames(config, train)  # Their beams lean both ways, so they choose no flips.
+        searched = [self._as_searched(frame) for frame in train + rehearsed]
         settings = config.data.window, config.batch_size, config.seed, config.data.pool_mb
         return windows.around_targets(searched, target, *settings)
 
